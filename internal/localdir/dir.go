@@ -1,0 +1,187 @@
+// Package localdir keeps durable files in a folder. It is storage.Local, apart
+// from that package so that tests can run it on a simulated disk.
+//
+// A put-if-absent takes five steps:
+//
+//  1. write a temporary file beside the name
+//  2. sync it
+//  3. link it to the name, which fails if the name is taken
+//  4. sync the folder
+//  5. unlink the temporary name
+//
+// Between 3 and 4 others can see a file that a crash would lose, and the writer
+// may die there. The temporary name marks that state: it goes only once the
+// folder is synced, so whoever opens a file that has two links syncs the folder
+// first. Opening any other file costs nothing extra.
+package localdir
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+const tempPrefix, tempSuffix = ".cowseg-", ".tmp"
+
+// IsTemp reports whether a slash-separated name is a put's temporary file.
+func IsTemp(name string) bool {
+	base := path.Base(name)
+	return strings.HasPrefix(base, tempPrefix) && strings.HasSuffix(base, tempSuffix)
+}
+
+// Dir is a folder of files. It is safe for concurrent use.
+type Dir struct {
+	fs      FS
+	root    string
+	durable sync.Map // the folders whose own entry is known to be synced
+}
+
+// New returns the Dir at root, which need not exist.
+func New(fsys FS, root string) *Dir {
+	// An absolute root has a parent to sync, and survives a change of working folder.
+	if abs, err := filepath.Abs(root); err == nil {
+		root = abs
+	}
+	return &Dir{fs: fsys, root: root}
+}
+
+// locate turns a name into a path under the root.
+func (d *Dir) locate(name string) (string, error) {
+	local, err := filepath.Localize(name)
+	if err != nil {
+		return "", fmt.Errorf("file name %q cannot be used on this system: %w", name, fs.ErrInvalid)
+	}
+	return filepath.Join(d.root, local), nil
+}
+
+// create makes a file, in a folder that is durable.
+func (d *Dir) create(path string) (WriteHandle, error) {
+	for retried := false; ; retried = true {
+		var f WriteHandle
+		err := d.makeFolder(filepath.Dir(path))
+		if err == nil {
+			f, err = d.fs.Create(path)
+		}
+		if retried || !errors.Is(err, fs.ErrNotExist) {
+			return f, err
+		}
+		d.durable.Clear() // somebody removed a folder
+	}
+}
+
+// makeFolder makes a folder and its parents durable. One that exists is synced
+// too, once, for its maker may have died before doing so.
+func (d *Dir) makeFolder(folder string) error {
+	parent := filepath.Dir(folder)
+	if _, ok := d.durable.Load(folder); ok || parent == folder {
+		return nil
+	}
+	if err := d.makeFolder(parent); err != nil {
+		return err
+	}
+	mkdirErr := d.fs.Mkdir(folder)
+	if mkdirErr != nil && !errors.Is(mkdirErr, fs.ErrExist) {
+		// Some systems refuse the permission before they look for the name.
+		if _, err := d.fs.Stat(folder); err != nil {
+			return mkdirErr
+		}
+	}
+	if err := d.fs.SyncDir(parent); err != nil {
+		// A parent that is closed to us holds no entry of our making.
+		foreign := mkdirErr != nil && len(folder) <= len(d.root) &&
+			(errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS))
+		if !foreign {
+			return err
+		}
+	}
+	d.durable.Store(folder, struct{}{})
+	return nil
+}
+
+// stage writes data to a synced temporary file beside the path of name.
+func (d *Dir) stage(name string, data []byte) (temp, target string, err error) {
+	if target, err = d.locate(name); err != nil {
+		return "", "", err
+	}
+	temp = filepath.Join(filepath.Dir(target), tempPrefix+rand.Text()+tempSuffix)
+	f, err := d.create(temp)
+	if err != nil {
+		return "", "", err
+	}
+	if _, err = f.Write(data); err == nil {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		d.discard(temp)
+		return "", "", err
+	}
+	return temp, target, nil
+}
+
+// discard unlinks a temporary file. One that stays is listed, and can be swept.
+func (d *Dir) discard(temp string) { _ = d.fs.Remove(temp) }
+
+// PutIfAbsent is storage.Store's.
+func (d *Dir) PutIfAbsent(name string, data []byte) error {
+	temp, target, err := d.stage(name, data)
+	if err != nil {
+		return err
+	}
+	linkErr := d.fs.Link(temp, target)
+	// Sync whatever the link said: the winner of a race may not have synced yet,
+	// and a network file system can fail a link that it made.
+	if err := d.fs.SyncDir(filepath.Dir(target)); err != nil {
+		return err // the temporary name stays, to tell readers
+	}
+	d.discard(temp)
+	switch {
+	case errors.Is(linkErr, fs.ErrExist):
+		return &fs.PathError{Op: "create", Path: target, Err: fs.ErrExist}
+	case errors.Is(linkErr, errors.ErrUnsupported), errors.Is(linkErr, syscall.EPERM):
+		return fmt.Errorf("an atomic commit needs a file system with hard links: %w", linkErr)
+	}
+	return linkErr
+}
+
+// Put is storage.Store's.
+func (d *Dir) Put(name string, data []byte) error {
+	temp, target, err := d.stage(name, data)
+	if err != nil {
+		return err
+	}
+	if err := d.fs.Rename(temp, target); err != nil {
+		d.discard(temp)
+		return err
+	}
+	return d.fs.SyncDir(filepath.Dir(target))
+}
+
+// Remove is storage.Files's.
+func (d *Dir) Remove(name string) error {
+	path, err := d.locate(name)
+	if err != nil {
+		return err
+	}
+	if IsTemp(name) {
+		// It may be the mark of a link that is not yet synced.
+		err = d.fs.SyncDir(filepath.Dir(path))
+	}
+	if err == nil {
+		err = d.fs.Remove(path)
+	}
+	if absent(err) {
+		return nil
+	}
+	return err
+}
+
+// absent reports whether err says that nothing has the path.
+func absent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package localdir
+
+func (osFile) WriteBack(_, _ int64) {}

@@ -1,0 +1,114 @@
+package localdir
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"sync"
+)
+
+const (
+	// bufferSize lets a small file reach the kernel in one write.
+	bufferSize = 64 << 10
+	// writeBackStep is how much gathers in the page cache before the disk is
+	// asked to start on it, so that Finish has little left to wait for.
+	writeBackStep = 1 << 20
+)
+
+var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, bufferSize) }}
+
+// Writer is a storage.Writer. It writes under the final name: nothing refers
+// to a file before it is finished, so a rename would buy nothing.
+type Writer struct {
+	ctx     context.Context
+	fs      FS
+	path    string
+	out     eagerFile
+	buf     *bufio.Writer // nil once the file is closed
+	settled bool          // finished or removed
+}
+
+// Create is storage.Files's.
+func (d *Dir) Create(ctx context.Context, name string) (*Writer, error) {
+	path, err := d.locate(name)
+	if err != nil {
+		return nil, err
+	}
+	f, err := d.create(path)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{ctx: ctx, fs: d.fs, path: path, out: eagerFile{f: f}, buf: buffers.Get().(*bufio.Writer)}
+	w.buf.Reset(&w.out)
+	return w, nil
+}
+
+// Write appends p.
+func (w *Writer) Write(p []byte) (int, error) {
+	if w.buf == nil {
+		return 0, &fs.PathError{Op: "write", Path: w.path, Err: fs.ErrClosed}
+	}
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return w.buf.Write(p)
+}
+
+// Finish syncs the file and its folder.
+func (w *Writer) Finish() error {
+	if w.buf == nil {
+		return &fs.PathError{Op: "finish", Path: w.path, Err: fs.ErrClosed}
+	}
+	err := w.ctx.Err()
+	if err == nil {
+		err = w.buf.Flush() // also reports an earlier write's failure
+	}
+	if err == nil {
+		err = w.out.f.Sync()
+	}
+	if err = errors.Join(err, w.close()); err == nil {
+		err = w.fs.SyncDir(filepath.Dir(w.path))
+	}
+	w.settled = err == nil
+	return err
+}
+
+// Abort removes the file unless it was finished.
+func (w *Writer) Abort() error {
+	if w.settled {
+		return nil
+	}
+	if w.buf != nil {
+		_ = w.close() // its bytes no longer matter
+	}
+	if err := w.fs.Remove(w.path); err != nil && !absent(err) {
+		return err
+	}
+	w.settled = true
+	return nil
+}
+
+func (w *Writer) close() error {
+	w.buf.Reset(nil)
+	buffers.Put(w.buf)
+	w.buf = nil
+	return w.out.f.Close()
+}
+
+// eagerFile starts write-back of each whole step that has been written.
+type eagerFile struct {
+	f                WriteHandle
+	written, started int64
+}
+
+func (e *eagerFile) Write(p []byte) (int, error) {
+	n, err := e.f.Write(p)
+	e.written += int64(n)
+	if end := e.written - e.written%writeBackStep; end > e.started {
+		e.f.WriteBack(e.started, end-e.started)
+		e.started = end
+	}
+	return n, err
+}

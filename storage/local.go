@@ -1,0 +1,107 @@
+package storage
+
+import (
+	"context"
+	"iter"
+
+	"github.com/cowseg/cowseg/internal/localdir"
+)
+
+// Local is a Store in a folder of the local file system, which must support
+// hard links. It syncs each file, the folder that names it, and the folders
+// above that. Any number of processes may share the folder.
+type Local localdir.Dir
+
+var _ Store = (*Local)(nil)
+
+// NewLocal returns the store in dir. It touches nothing: the first write makes
+// the folder, and until then the store is empty.
+func NewLocal(dir string) *Local {
+	return (*Local)(localdir.New(localdir.OS{}, dir))
+}
+
+func (l *Local) dir() *localdir.Dir { return (*localdir.Dir)(l) }
+
+// admit refuses a call whose name is bad or whose context has ended.
+func admit(ctx context.Context, name string) error {
+	if err := CheckName(name); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// Create implements Files. The file is visible while it is written.
+func (l *Local) Create(ctx context.Context, name string) (Writer, error) {
+	if err := admit(ctx, name); err != nil {
+		return nil, err
+	}
+	w, err := l.dir().Create(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// Open implements Files. The File is Tagged.
+func (l *Local) Open(ctx context.Context, name string) (File, error) {
+	if err := admit(ctx, name); err != nil {
+		return nil, err
+	}
+	r, err := l.dir().Open(name)
+	if err != nil {
+		return nil, err
+	}
+	return localFile{r}, nil
+}
+
+// Remove implements Files. It leaves empty folders.
+func (l *Local) Remove(ctx context.Context, name string) error {
+	if err := admit(ctx, name); err != nil {
+		return err
+	}
+	return l.dir().Remove(name)
+}
+
+// PutIfAbsent implements Store.
+func (l *Local) PutIfAbsent(ctx context.Context, name string, data []byte) error {
+	if err := admit(ctx, name); err != nil {
+		return err
+	}
+	return l.dir().PutIfAbsent(name, data)
+}
+
+// Put implements Store.
+func (l *Local) Put(ctx context.Context, name string, data []byte) error {
+	if err := admit(ctx, name); err != nil {
+		return err
+	}
+	return l.dir().Put(name, data)
+}
+
+// List implements Store. It stats only the files that it yields, and follows a
+// symbolic link to a folder only where prefix spells it out.
+func (l *Local) List(ctx context.Context, prefix, after string) iter.Seq2[Info, error] {
+	return func(yield func(Info, error) bool) {
+		if CheckName(prefix+"x") != nil {
+			return // no name begins that way
+		}
+		err := l.dir().Walk(ctx, prefix, after, func(name string, st localdir.Stat) bool {
+			return yield(Info{Name: name, Size: st.Size, ModTime: st.ModTime}, nil)
+		})
+		if err != nil {
+			yield(Info{}, err)
+		}
+	}
+}
+
+type localFile struct{ *localdir.Reader }
+
+func (f localFile) ReadAt(ctx context.Context, p []byte, off int64) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := CheckRange(f.Path(), f.Size(), off, len(p)); err != nil {
+		return err
+	}
+	return f.Fill(p, off)
+}
