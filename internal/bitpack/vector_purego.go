@@ -1,0 +1,4 @@
+package bitpack
+
+func packVector[T Word]([]byte, []T, uint) int   { return 0 }
+func unpackVector[T Word]([]T, []byte, uint) int { return 0 }

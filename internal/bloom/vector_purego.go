@@ -1,0 +1,4 @@
+package bloom
+
+func insertVector(Filter, []uint64) bool                 { return false }
+func probeVector(Filter, []uint32, []uint64) (int, bool) { return 0, false }

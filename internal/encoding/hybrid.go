@@ -1,0 +1,197 @@
+package encoding
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/cowseg/cowseg/internal/bitmask"
+	"github.com/cowseg/cowseg/internal/bitpack"
+	"github.com/cowseg/cowseg/internal/kernel"
+)
+
+// minRunBits is the packed size from which a repeat becomes a run: a run costs
+// its own header and that of the packed values after it, and slows readers down.
+const minRunBits = 64
+
+// AppendHybrid appends src in the RLE and bit-packing hybrid, without a length.
+func AppendHybrid(dst []byte, src []uint32, width uint) []byte {
+	pending := 0
+	for i := 0; i+8 <= len(src); {
+		if !uniform((*[8]uint32)(src[i:])) {
+			i += 8
+			continue
+		}
+		end := runEnd(src, i)
+		if end < len(src) && (end-i)*int(width) < minRunBits {
+			i += (end - i) &^ 7
+			continue
+		}
+		dst = appendPacked(dst, src[pending:i], width)
+		dst = AppendRun(dst, src[i], end-i, width)
+		pending, i = end, end
+	}
+	return appendPacked(dst, src[pending:], width)
+}
+
+func uniform(g *[8]uint32) bool {
+	pairs := (*[4]uint64)(kernel.Cast[uint64](g[:]))
+	twice := uint64(g[0]) * (1<<32 + 1)
+	return (pairs[0]^twice)|(pairs[1]^twice)|(pairs[2]^twice)|(pairs[3]^twice) == 0
+}
+
+func runEnd(src []uint32, start int) int {
+	v, end := src[start], start+8
+	for end+8 <= len(src) && src[end] == v && uniform((*[8]uint32)(src[end:])) {
+		end += 8
+	}
+	for end < len(src) && src[end] == v {
+		end++
+	}
+	return end
+}
+
+// AppendRun appends a hybrid run of n times v.
+func AppendRun(dst []byte, v uint32, n int, width uint) []byte {
+	dst = binary.AppendUvarint(dst, uint64(n)<<1)
+	return binary.LittleEndian.AppendUint32(dst, v)[:len(dst)+bitmask.Size(int(width))]
+}
+
+func appendPacked(dst []byte, src []uint32, width uint) []byte {
+	if len(src) == 0 {
+		return dst
+	}
+	groups := bitmask.Size(len(src))
+	dst = binary.AppendUvarint(dst, uint64(groups)<<1|1)
+	return padTo(bitpack.Pack(dst, src, width), len(dst)+groups*int(width))
+}
+
+func padTo(dst []byte, size int) []byte { return append(dst, make([]byte, size-len(dst))...) }
+
+// AppendHybridBits is AppendHybrid of width 1 for the first n bits of mask.
+// The rest of the last byte must be clear.
+func AppendHybridBits(dst, mask []byte, n int) []byte {
+	packed := func(b []byte) {
+		if len(b) > 0 {
+			dst = append(binary.AppendUvarint(dst, uint64(len(b))<<1|1), b...)
+		}
+	}
+	pending, whole := 0, n>>3
+	for i := 0; i+8 <= whole; {
+		if w := binary.LittleEndian.Uint64(mask[i:]); w != 0 && w != math.MaxUint64 {
+			i += 8
+			continue
+		}
+		end := i + 8
+		for end < whole && mask[end] == mask[i] {
+			end++
+		}
+		packed(mask[pending:i])
+		dst = AppendRun(dst, uint32(mask[i]&1), (end-i)*8, 1)
+		pending, i = end, end
+	}
+	packed(mask[pending:bitmask.Size(n)])
+	return dst
+}
+
+// run is one run of the hybrid encoding. If packed, its values are at the front
+// of bits, which goes on to the end of the input.
+type run struct {
+	n      int
+	value  uint32
+	packed bool
+	bits   []byte
+}
+
+// next reads the run at the front of src and returns what follows it.
+func (r *run) next(src []byte, width uint) ([]byte, bool) {
+	header, k := binary.Uvarint(src)
+	if k <= 0 || header < 2 || header > math.MaxUint32 || width > 32 {
+		return nil, false
+	}
+	src = src[k:]
+	r.n, r.packed, r.bits = int(header>>1), header&1 != 0, src
+	size := bitmask.Size(int(width))
+	if r.packed {
+		size, r.n = r.n*int(width), r.n*8
+	}
+	if size > len(src) {
+		return nil, false
+	}
+	if !r.packed {
+		v := bitmask.Word(src[:size], 0)
+		if v>>width != 0 {
+			return nil, false
+		}
+		r.value = uint32(v)
+	}
+	return src[size:], true
+}
+
+// HybridHolds reports whether src is well formed and holds n values. It lets a
+// caller check a count before allocating for it.
+func HybridHolds(src []byte, width uint, n int) bool {
+	var r run
+	for ok := true; n > 0; n -= r.n {
+		if src, ok = r.next(src, width); !ok {
+			return false
+		}
+	}
+	return true
+}
+
+// DecodeHybrid fills dst with the first values of src.
+func DecodeHybrid(dst []uint32, src []byte, width uint) error {
+	var r run
+	for ok := true; len(dst) > 0; {
+		if src, ok = r.next(src, width); !ok {
+			return ErrMalformed
+		}
+		out := dst[:min(r.n, len(dst))]
+		if r.packed {
+			bitpack.Unpack(out, r.bits, width)
+		} else {
+			for i := range out {
+				out[i] = r.value
+			}
+		}
+		dst = dst[len(out):]
+	}
+	return nil
+}
+
+// DecodeHybridBits decodes n values of width 1 into the first bits of mask.
+func DecodeHybridBits(mask, src []byte, n int) error {
+	var r run
+	for at, ok := 0, true; at < n; at += r.n {
+		if src, ok = r.next(src, 1); !ok {
+			return ErrMalformed
+		}
+		if r.packed {
+			bitmask.Copy(mask, at, r.bits, 0, min(r.n, n-at))
+		} else {
+			bitmask.Fill(mask, at, min(r.n, n-at), r.value != 0)
+		}
+	}
+	return nil
+}
+
+// PickHybrid sets dst[i] to the value at positions[i] without decoding the
+// others. The positions ascend.
+func PickHybrid(dst []uint32, src []byte, width uint, positions []uint32) error {
+	var r run
+	start, ok := 0, true
+	for i, p := range positions {
+		for int(p) >= start+r.n {
+			start += r.n
+			if src, ok = r.next(src, width); !ok {
+				return ErrMalformed
+			}
+		}
+		if r.packed {
+			dst[i] = uint32(bitpack.At(r.bits, int(p)-start, width))
+		} else {
+			dst[i] = r.value
+		}
+	}
+	return nil
+}
