@@ -19,7 +19,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer w.Abort()
+	defer func() { _ = w.Abort() }() // does nothing after a good Finish
 	fmt.Fprint(w, "some rows")
 	if err := w.Finish(); err != nil {
 		log.Fatal(err)
