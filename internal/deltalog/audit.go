@@ -1,0 +1,85 @@
+package deltalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// Audit replays every commit from version 0 to last, trusting no checkpoint,
+// and calls visit with each and the state after it. It returns what is wrong
+// with the checkpoints and runs of labels on the way, and the error that
+// stopped it.
+func (l *Log) Audit(ctx context.Context, last int64, visit func(*Commit, *State) error) (problems []error, err error) {
+	checkpoints, err := l.listVersions(ctx, logDir, checkpointSuffix)
+	if err != nil {
+		return nil, err
+	}
+	s := Empty()
+	var labels []Label // since the end of the last run of the longest span
+	for c, err := range l.Commits(ctx, 0, last) {
+		if err != nil {
+			return problems, err
+		}
+		if s, err = s.Apply(c); err != nil {
+			return problems, err
+		}
+		if c.Label != "" {
+			labels = append(labels, Label{Name: c.Label, Version: c.Version, Timestamp: c.Timestamp})
+		}
+		var found [2]error
+		if _, ok := checkpoints[c.Version]; ok {
+			found[0] = l.auditCheckpoint(ctx, s)
+		}
+		if span := runSpan(c.Version); span > 0 {
+			found[1] = l.auditRun(ctx, c.Version, labels)
+			if span == labelSpans[0] {
+				labels = nil
+			}
+		}
+		for _, err := range found {
+			if errors.Is(err, ErrCorrupt) {
+				problems = append(problems, fmt.Errorf("%w (the file can be removed without loss)", err))
+			} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return problems, err
+			}
+		}
+		if err := visit(c, s); err != nil {
+			return problems, err
+		}
+	}
+	return problems, nil
+}
+
+var errDiffers = errors.New("it differs from the commits")
+
+func (l *Log) auditCheckpoint(ctx context.Context, want *State) error {
+	got, err := l.readCheckpoint(ctx, want.Head)
+	if got != nil && !got.equal(want) {
+		return &CorruptionError{File: checkpointName(want.Head.Version), Err: errDiffers}
+	}
+	return err
+}
+
+func (s *State) equal(t *State) bool {
+	return s.Head == t.Head && reflect.DeepEqual(s.Protocol, t.Protocol) && maps.Equal(s.Txns, t.Txns) &&
+		s.Metadata.ID == t.Metadata.ID && s.Metadata.SchemaString == t.Metadata.SchemaString &&
+		maps.Equal(s.Metadata.Configuration, t.Metadata.Configuration) &&
+		slices.EqualFunc(s.Files, t.Files, func(a, b *File) bool { return reflect.DeepEqual(a, b) })
+}
+
+// auditRun checks that a run holds the newest of labels: older ones may have expired.
+func (l *Log) auditRun(ctx context.Context, last int64, labels []Label) error {
+	run, err := l.readRun(ctx, last)
+	if err != nil {
+		return err
+	}
+	if len(run.Labels) > len(labels) || !slices.Equal(run.Labels, labels[len(labels)-len(run.Labels):]) {
+		return &CorruptionError{File: runName(last), Err: errDiffers}
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package deltalog
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/parquet-go/parquet-go"
+)
+
+// CheckpointInterval divides the versions that get a checkpoint as a matter
+// of course. Knowing it, a reader finds them without listing the log.
+const CheckpointInterval = 32
+
+const (
+	keyCommit      = "cowseg.commit"
+	keyChecksum    = "cowseg.checksum"
+	checksumMarker = "cowseg-crc32c:"
+)
+
+// pointer is the content of _last_checkpoint.
+type pointer struct {
+	Version       int64 `json:"version"`
+	Size          int   `json:"size"`
+	SizeInBytes   int   `json:"sizeInBytes"`
+	NumOfAddFiles int   `json:"numOfAddFiles"`
+}
+
+// Checkpoint writes a checkpoint of s and points to it. An error leaves the
+// table whole, only slower to open.
+func (l *Log) Checkpoint(ctx context.Context, s *State) error {
+	rows := appendTxns([]action{{Protocol: s.Protocol}, {Metadata: s.Metadata}}, s.Txns)
+	for _, f := range s.Files {
+		rows = append(rows, action{Add: newAddAction(f, false)})
+	}
+	var buf bytes.Buffer
+	err := parquet.Write(&buf, rows,
+		parquet.Compression(&parquet.Snappy),
+		parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain),
+		parquet.DataPageVersion(1),
+		parquet.PageBufferSize(32<<10),
+		parquet.KeyValueMetadata(keyCommit, s.Head.ID),
+		parquet.KeyValueMetadata(keyChecksum, checksumMarker+blankChecksum))
+	if err != nil {
+		return err
+	}
+	data := buf.Bytes()
+	seal(data, bytes.LastIndex(data, []byte(checksumMarker))+len(checksumMarker))
+	if err := l.store.Put(ctx, checkpointName(s.Head.Version), data); err != nil {
+		return err
+	}
+	p, err := json.Marshal(pointer{Version: s.Head.Version, Size: len(rows), SizeInBytes: len(data), NumOfAddFiles: len(s.Files)})
+	if err != nil {
+		return err
+	}
+	return l.store.Put(ctx, pointerName, p)
+}
+
+// readPointer returns the version that _last_checkpoint names, or -1.
+func (l *Log) readPointer(ctx context.Context) (int64, error) {
+	version, err := load(ctx, l.store, pointerName, func(data []byte) (int64, error) {
+		p := pointer{Version: -1}
+		err := json.Unmarshal(data, &p)
+		return p.Version, err
+	})
+	if l.dispensable(ctx, err) {
+		return -1, nil
+	}
+	return version, err
+}
+
+// checkpointAtOrBefore tries version and then each regular checkpoint below
+// it. If none will do, it returns the empty state.
+func (l *Log) checkpointAtOrBefore(ctx context.Context, version int64) (*State, error) {
+	for v := version; v > 0; v = (v - 1) / CheckpointInterval * CheckpointInterval {
+		head, err := l.KnownInfo(ctx, v)
+		if err != nil {
+			return nil, err
+		}
+		s, err := l.readCheckpoint(ctx, head)
+		if s != nil {
+			return s, s.Protocol.check()
+		}
+		if err != nil && !l.dispensable(ctx, err) {
+			return nil, err
+		}
+	}
+	return Empty(), nil
+}
+
+// readCheckpoint returns nil and no error for another engine's checkpoint.
+func (l *Log) readCheckpoint(ctx context.Context, head Info) (*State, error) {
+	return load(ctx, l.store, checkpointName(head.Version), func(data []byte) (*State, error) {
+		return decodeCheckpoint(data, head)
+	})
+}
+
+// decodeCheckpoint gives the Parquet reader only bytes that we wrote. Another
+// engine's checkpoint need not keep the tags and transactions that we rely on.
+func decodeCheckpoint(data []byte, head Info) (*State, error) {
+	at := bytes.LastIndex(data, []byte(checksumMarker))
+	if at < 0 {
+		if !bytes.HasSuffix(data, []byte("PAR1")) || bytes.Contains(data, []byte(keyChecksum)) {
+			return nil, errors.New("it was cut short or changed")
+		}
+		return nil, nil
+	}
+	if err := checkSeal(data, at+len(checksumMarker)); err != nil {
+		return nil, err
+	}
+	file, err := parquet.OpenFile(bytes.NewReader(data), int64(len(data)), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	if err != nil {
+		return nil, err
+	}
+	if id, _ := file.Lookup(keyCommit); id != head.ID {
+		return nil, fmt.Errorf("it belongs to another log's version %d", head.Version)
+	}
+	reader := parquet.NewGenericReader[action](file)
+	defer reader.Close()
+	rows := make([]action, file.NumRows())
+	for rest := rows; len(rest) > 0; {
+		n, err := reader.Read(rest)
+		if rest = rest[n:]; err != nil && (len(rest) > 0 || !errors.Is(err, io.EOF)) {
+			return nil, err
+		}
+	}
+
+	// A checkpoint is one commit that makes the whole table out of nothing.
+	var whole Commit
+	for _, a := range rows {
+		if err := whole.take(a); err != nil {
+			return nil, err
+		}
+	}
+	s, err := Empty().apply(&whole)
+	if err != nil {
+		return nil, err
+	}
+	s.Head = head
+	return s, nil
+}

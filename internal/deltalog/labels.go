@@ -1,0 +1,131 @@
+package deltalog
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Labels stay out of checkpoints, where each would be written again every
+// CheckpointInterval commits for days. They are indexed in runs instead: the
+// run that ends at a version covers the largest of these spans that divides
+// it. So a label is written once a span, however long the log grows.
+var labelSpans = [...]int64{
+	CheckpointInterval * CheckpointInterval * CheckpointInterval,
+	CheckpointInterval * CheckpointInterval,
+	CheckpointInterval,
+}
+
+// Label is the label of one commit.
+type Label struct {
+	Name      string `json:"label"`
+	Version   int64  `json:"version"`
+	Timestamp int64  `json:"timestamp"`
+}
+
+// labelRun holds the labels of the versions (Last-Span, Last].
+type labelRun struct {
+	Checksum  string  `json:"checksum"`
+	Last      int64   `json:"last"`
+	Span      int64   `json:"span"`
+	Timestamp int64   `json:"timestamp"` // of version Last
+	Labels    []Label `json:"labels"`
+}
+
+const runStart = `{"checksum":"`
+
+func runName(last int64) string { return fmt.Sprintf("%s%0*d.json", labelDir, versionDigits, last) }
+
+// runSpan returns the span of the run that ends at version, or 0.
+func runSpan(version int64) int64 {
+	for _, span := range labelSpans {
+		if version%span == 0 {
+			return span
+		}
+	}
+	return 0
+}
+
+// Labels returns, oldest first, the labels of the versions (after, last] that
+// were committed at since, in Unix milliseconds, or later.
+func (l *Log) Labels(ctx context.Context, after, last, since int64) ([]Label, error) {
+	var parts [][]Label
+	for expired := false; last > after && !expired; {
+		run, err := l.usableRun(ctx, last, after)
+		if err != nil {
+			return nil, err
+		}
+		if run == nil {
+			// Read the commits back to where the next run should end.
+			run = &labelRun{Span: last - max(after, (last-1)/CheckpointInterval*CheckpointInterval)}
+			for info, err := range l.Infos(ctx, last-run.Span+1, last) {
+				if err != nil {
+					return nil, err
+				}
+				if info.Label != "" {
+					run.Labels = append(run.Labels, Label{Name: info.Label, Version: info.Version, Timestamp: info.Timestamp})
+				}
+				run.Timestamp = info.Timestamp
+			}
+		}
+		parts = append(parts, slices.DeleteFunc(run.Labels, func(l Label) bool { return l.Timestamp < since }))
+		last -= run.Span
+		expired = run.Timestamp < since
+	}
+	slices.Reverse(parts)
+	return slices.Concat(parts...), nil
+}
+
+// usableRun returns the run that ends at last, or nil if there is no sound one
+// that starts at after or later.
+func (l *Log) usableRun(ctx context.Context, last, after int64) (*labelRun, error) {
+	if span := runSpan(last); span == 0 || last-span < after {
+		return nil, nil
+	}
+	run, err := l.readRun(ctx, last)
+	if l.dispensable(ctx, err) {
+		return nil, nil
+	}
+	return run, err
+}
+
+func (l *Log) readRun(ctx context.Context, last int64) (*labelRun, error) {
+	return load(ctx, l.store, runName(last), func(data []byte) (*labelRun, error) { return decodeRun(data, last) })
+}
+
+func decodeRun(data []byte, last int64) (*labelRun, error) {
+	if !bytes.HasPrefix(data, []byte(runStart)) {
+		return nil, errors.New("it is not a run of labels")
+	}
+	if err := checkSeal(data, len(runStart)); err != nil {
+		return nil, err
+	}
+	var run labelRun
+	if err := json.Unmarshal(data, &run); err != nil {
+		return nil, err
+	}
+	if run.Last != last || run.Span != runSpan(last) {
+		return nil, fmt.Errorf("it holds the %d versions up to %d", run.Span, run.Last)
+	}
+	return &run, nil
+}
+
+// IndexLabels writes the run that ends at head, whose version must be a
+// positive multiple of CheckpointInterval. It leaves out labels committed
+// before since. An error leaves the table whole, only its labels slower to read.
+func (l *Log) IndexLabels(ctx context.Context, head Info, since int64) error {
+	run := labelRun{Checksum: blankChecksum, Last: head.Version, Span: runSpan(head.Version), Timestamp: head.Timestamp}
+	var err error
+	if run.Labels, err = l.Labels(ctx, run.Last-run.Span, run.Last, since); err != nil {
+		return err
+	}
+	data, err := json.Marshal(run)
+	if err != nil {
+		return err
+	}
+	seal(data, len(runStart))
+	return l.store.Put(ctx, runName(run.Last), data)
+}

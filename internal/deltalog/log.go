@@ -1,0 +1,172 @@
+package deltalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/cowseg/cowseg/storage"
+)
+
+// Log is the commit log in one store. It holds no state and is safe for
+// concurrent use.
+type Log struct {
+	store  storage.Store
+	logger *slog.Logger
+}
+
+// New returns the log in store. The logger hears of damage that was worked around.
+func New(store storage.Store, logger *slog.Logger) *Log { return &Log{store: store, logger: logger} }
+
+// Read returns a commit. If its file is missing, the error matches fs.ErrNotExist.
+func (l *Log) Read(ctx context.Context, version int64) (*Commit, error) {
+	return load(ctx, l.store, CommitName(version), func(data []byte) (*Commit, error) {
+		return decodeCommit(data, version)
+	})
+}
+
+// ReadInfo is Read for a caller that needs no actions.
+func (l *Log) ReadInfo(ctx context.Context, version int64) (Info, error) {
+	return load(ctx, l.store, CommitName(version), func(data []byte) (Info, error) {
+		info, _, err := decodeInfo(data, version)
+		return info, err
+	})
+}
+
+// load reads and decodes a whole file. What decode refuses is a *CorruptionError.
+func load[T any](ctx context.Context, files storage.Files, name string, decode func([]byte) (T, error)) (T, error) {
+	var none T
+	f, err := files.Open(ctx, name)
+	if err != nil {
+		return none, err
+	}
+	defer f.Close()
+	data := make([]byte, f.Size())
+	if err := f.ReadAt(ctx, data, 0); err != nil {
+		return none, err
+	}
+	value, err := decode(data)
+	if err != nil {
+		evict(f)
+		return none, &CorruptionError{File: name, Err: err}
+	}
+	return value, nil
+}
+
+// evict keeps a cache from serving damaged bytes again.
+func evict(f storage.File) {
+	if c, ok := f.(storage.Cached); ok {
+		c.Evict()
+	}
+}
+
+// dispensable reports whether err says that a file derived from the commits is
+// absent or of no use, so that the caller should do without it.
+func (l *Log) dispensable(ctx context.Context, err error) bool {
+	if errors.Is(err, ErrCorrupt) {
+		l.logger.WarnContext(ctx, "passing over a damaged file", "error", err)
+		return true
+	}
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// Commits yields the commits from first to last, which are known to have
+// happened: one that is missing is corruption. It reads ahead.
+func (l *Log) Commits(ctx context.Context, first, last int64) iter.Seq2[*Commit, error] {
+	return inOrder(ctx, first, last, l.Read)
+}
+
+// Infos is Commits for a caller that needs no actions.
+func (l *Log) Infos(ctx context.Context, first, last int64) iter.Seq2[Info, error] {
+	return inOrder(ctx, first, last, l.ReadInfo)
+}
+
+// KnownInfo is ReadInfo for a commit that is known to have happened.
+func (l *Log) KnownInfo(ctx context.Context, version int64) (Info, error) {
+	info, err := l.ReadInfo(ctx, version)
+	return info, mustExist(version, err)
+}
+
+func mustExist(version int64, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return errMissing(version)
+	}
+	return err
+}
+
+func errMissing(version int64) error {
+	return &CorruptionError{File: CommitName(version), Err: errors.New("the file is missing")}
+}
+
+type fetched[T any] struct {
+	value T
+	err   error
+}
+
+// fetch reads n consecutive versions at once, so that an object store costs
+// one round trip for all of them.
+func fetch[T any](ctx context.Context, first, n int64, read func(context.Context, int64) (T, error)) []fetched[T] {
+	out := make([]fetched[T], n)
+	var wg sync.WaitGroup
+	for i := int64(1); i < n; i++ {
+		wg.Go(func() { out[i].value, out[i].err = read(ctx, first+i) })
+	}
+	out[0].value, out[0].err = read(ctx, first)
+	wg.Wait()
+	return out
+}
+
+func inOrder[T any](ctx context.Context, first, last int64, read func(context.Context, int64) (T, error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for v := first; v <= last; {
+			for _, f := range fetch(ctx, v, min(CheckpointInterval, last-v+1), read) {
+				if !yield(f.value, mustExist(v, f.err)) || f.err != nil {
+					return
+				}
+				v++
+			}
+		}
+	}
+}
+
+const (
+	putAttempts = 4
+	putTimeout  = 2 * time.Minute
+)
+
+// Put writes the encoded commit with this id. It returns nil if the commit
+// holds the version, and ErrConflict if another one does. Any other error is
+// ErrUnknownOutcome: the commit may yet appear, so its files must stay, and
+// calling Put again is the way to find out.
+//
+// Cancelling ctx does not stop it, as that would only lose the answer.
+func (l *Log) Put(ctx context.Context, version int64, id string, data []byte) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), putTimeout)
+	defer cancel()
+	var first error
+	for attempt := range putAttempts {
+		if attempt > 1 {
+			time.Sleep(time.Duration(attempt*attempt) * time.Millisecond)
+		}
+		err := l.store.PutIfAbsent(ctx, CommitName(version), data)
+		if errors.Is(err, fs.ErrExist) {
+			// Even on the first attempt: the store may have retried by itself.
+			var holder Info
+			if holder, err = l.ReadInfo(ctx, version); err == nil && holder.ID != id {
+				return ErrConflict
+			}
+		}
+		if err == nil {
+			return nil
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return fmt.Errorf("version %d: %w: %w", version, ErrUnknownOutcome, first)
+}

@@ -1,0 +1,63 @@
+package deltalog
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/cowseg/cowseg/storage"
+)
+
+// Obsolete returns the checkpoints that no version from oldest on starts
+// from, and the runs of labels that a longer run covers or that end before
+// version firstLabel.
+func (l *Log) Obsolete(ctx context.Context, oldest, firstLabel int64) ([]storage.Info, error) {
+	checkpoints, err := l.listVersions(ctx, logDir, checkpointSuffix)
+	if err != nil {
+		return nil, err
+	}
+	runs, err := l.listVersions(ctx, labelDir, commitSuffix)
+	if err != nil {
+		return nil, err
+	}
+	pointed, err := l.readPointer(ctx)
+	if err != nil {
+		return nil, err
+	}
+
+	var base int64
+	for v := range checkpoints {
+		if v <= oldest && v%CheckpointInterval == 0 {
+			base = max(base, v)
+		}
+	}
+	var out []storage.Info
+	for v, info := range checkpoints {
+		if v < oldest && v != base && v != pointed {
+			out = append(out, info)
+		}
+	}
+	for v, info := range runs {
+		covered := slices.ContainsFunc(labelSpans[:], func(span int64) bool {
+			_, ok := runs[(v+span-1)/span*span]
+			return ok && v%span != 0
+		})
+		if covered || v < firstLabel {
+			out = append(out, info)
+		}
+	}
+	return out, nil
+}
+
+func (l *Log) listVersions(ctx context.Context, dir, suffix string) (map[int64]storage.Info, error) {
+	out := map[int64]storage.Info{}
+	for info, err := range l.store.List(ctx, dir, "") {
+		if err != nil {
+			return nil, err
+		}
+		if v, ok := parseLogName(strings.TrimPrefix(info.Name, dir), suffix); ok {
+			out[v] = info
+		}
+	}
+	return out, nil
+}

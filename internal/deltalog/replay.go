@@ -1,0 +1,128 @@
+package deltalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+)
+
+// Latest returns the newest state. Its cost does not depend on the length of
+// the log: it reads the last checkpoint and asks by name for every commit up
+// to the next one, which also shows a commit that is missing before others.
+func (l *Log) Latest(ctx context.Context) (*State, error) {
+	start, err := l.readPointer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if start < 0 {
+		// Only a short log lacks the pointer, unless it was lost.
+		if start, err = l.LastListed(ctx); err != nil {
+			return nil, err
+		}
+		return l.At(ctx, start)
+	}
+	s, err := l.At(ctx, start)
+	if err != nil {
+		return nil, err
+	}
+	return l.follow(ctx, s, CheckpointInterval-s.Head.Version%CheckpointInterval)
+}
+
+// LastListed lists the whole log and returns the highest version in it.
+func (l *Log) LastListed(ctx context.Context) (int64, error) {
+	last := int64(-1)
+	for info, err := range l.store.List(ctx, logDir, "") {
+		if err != nil {
+			return 0, err
+		}
+		if v, ok := parseLogName(info.Name, commitSuffix); ok {
+			last = max(last, v)
+		}
+	}
+	if last < 0 {
+		return 0, ErrNoTable
+	}
+	return last, nil
+}
+
+// At returns the state at a version that is known to exist.
+func (l *Log) At(ctx context.Context, version int64) (*State, error) {
+	s, err := l.checkpointAtOrBefore(ctx, version)
+	if err != nil {
+		return nil, err
+	}
+	for c, err := range l.Commits(ctx, s.Head.Version+1, version) {
+		if err != nil {
+			return nil, err
+		}
+		if s, err = s.Apply(c); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Refresh returns the newest state, given an earlier one: s itself if nothing
+// was committed since.
+func (l *Log) Refresh(ctx context.Context, s *State) (*State, error) {
+	head := s.Head.Version
+	// Reading the head again shows a table that was deleted, into whose empty
+	// folder the next commit would otherwise go unnoticed.
+	probes := fetch(ctx, head, 3, l.ReadInfo)
+	var exists [3]bool
+	for i, p := range probes {
+		if exists[i] = !errors.Is(p.err, fs.ErrNotExist); exists[i] && p.err != nil {
+			return nil, p.err
+		}
+	}
+	switch {
+	case !exists[0]:
+		return nil, fmt.Errorf("%w: %s is missing", ErrReplaced, CommitName(head))
+	case probes[0].value.ID != s.Head.ID:
+		return nil, ErrReplaced
+	case !exists[1] && !exists[2]:
+		return s, nil
+	}
+	return l.follow(ctx, s, 3)
+}
+
+// follow applies the commits after s, reading at least ahead versions at a
+// time, until two in a row are missing and none that it read comes after them.
+func (l *Log) follow(ctx context.Context, s *State, ahead int64) (*State, error) {
+	for ahead = max(ahead, 2); ; ahead = min(2*ahead, CheckpointInterval) {
+		first := s.Head.Version + 1
+		batch := fetch(ctx, first, ahead, l.Read)
+		found := len(batch)
+		for found > 0 && errors.Is(batch[found-1].err, fs.ErrNotExist) {
+			found--
+		}
+		for i, f := range batch[:found] {
+			if errors.Is(f.err, fs.ErrNotExist) {
+				// It may have been committed between the two reads.
+				if f.value, f.err = l.Read(ctx, first+int64(i)); errors.Is(f.err, fs.ErrNotExist) {
+					return nil, gapError(first+int64(i), batch[found-1].err)
+				}
+			}
+			if f.err != nil {
+				return nil, f.err
+			}
+			var err error
+			if s, err = s.Apply(f.value); err != nil {
+				return nil, err
+			}
+		}
+		if len(batch)-found >= 2 {
+			return s, nil
+		}
+	}
+}
+
+// gapError explains a missing version, given the outcome of reading a later
+// one. A read that failed does not show that the later one exists.
+func gapError(missing int64, later error) error {
+	if later != nil && !errors.Is(later, ErrCorrupt) {
+		return later
+	}
+	return errMissing(missing)
+}

@@ -1,0 +1,29 @@
+package deltalog
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+)
+
+// Neither JSON nor a Parquet footer notices a changed digit, so each file of
+// the log holds a CRC-32C of all its other bytes, as eight hex digits.
+const blankChecksum = "00000000"
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(data []byte, at int) string {
+	sum := crc32.Checksum(data[:at], castagnoli)
+	return fmt.Sprintf("%08x", crc32.Update(sum, castagnoli, data[at+len(blankChecksum):]))
+}
+
+// seal fills in the blank checksum at data[at:].
+func seal(data []byte, at int) { copy(data[at:], checksum(data, at)) }
+
+func checkSeal(data []byte, at int) error {
+	end := at + len(blankChecksum)
+	if len(data) < end || string(data[at:end]) != checksum(data, at) {
+		return errors.New("its checksum is wrong: it was cut short or changed")
+	}
+	return nil
+}

@@ -1,0 +1,112 @@
+package deltalog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// State is a table at one version, without its labels. It is immutable, and
+// shares what did not change with the state before.
+type State struct {
+	Head     Info // the commit that made it
+	Protocol *Protocol
+	Metadata *Metadata
+	Files    []*File // by Order
+	Txns     map[string]int64
+}
+
+// Empty returns the state before version 0.
+func Empty() *State { return &State{Head: Info{Version: -1}} }
+
+// OldestVersion returns the oldest version that vacuum has kept.
+func (s *State) OldestVersion() int64 { return s.Txns[TxnOldestVersion] }
+
+// OrphanCutoff returns the time, in Unix milliseconds, before which a load
+// must not have begun if it is to commit.
+func (s *State) OrphanCutoff() int64 { return s.Txns[TxnOrphanCutoff] }
+
+// Sources returns the offset of each source.
+func (s *State) Sources() map[string]int64 {
+	out := map[string]int64{}
+	for id, offset := range s.Txns {
+		if name, ok := strings.CutPrefix(id, sourcePrefix); ok {
+			out[name] = offset
+		}
+	}
+	return out
+}
+
+// NextOrder returns a File.Order above that of every live file.
+func (s *State) NextOrder() int64 {
+	if len(s.Files) == 0 {
+		return 0
+	}
+	return s.Files[len(s.Files)-1].Order + 1
+}
+
+// Apply returns the state after c, which must be the commit that follows s.
+func (s *State) Apply(c *Commit) (*State, error) {
+	if c.Protocol != nil {
+		if err := c.Protocol.check(); err != nil {
+			return nil, err
+		}
+	}
+	next, err := s.apply(c)
+	if err != nil {
+		return nil, &CorruptionError{File: CommitName(c.Version), Err: err}
+	}
+	return next, nil
+}
+
+func (s *State) apply(c *Commit) (*State, error) {
+	if c.Version != s.Head.Version+1 || c.Parent != s.Head.ID {
+		return nil, fmt.Errorf("it does not follow version %d of this log", s.Head.Version)
+	}
+	next := &State{
+		Head:     c.Info,
+		Protocol: cmp.Or(c.Protocol, s.Protocol),
+		Metadata: cmp.Or(c.Metadata, s.Metadata),
+		Files:    s.Files,
+		Txns:     s.Txns,
+	}
+	if next.Protocol == nil || next.Metadata == nil {
+		return nil, errors.New("it lacks the table's protocol or metadata")
+	}
+	if len(c.Txns) > 0 {
+		next.Txns = make(map[string]int64, len(s.Txns)+len(c.Txns))
+		maps.Copy(next.Txns, s.Txns)
+		maps.Copy(next.Txns, c.Txns)
+	}
+	if len(c.Added)+len(c.Removed) == 0 {
+		return next, nil
+	}
+
+	removed := make(map[string]*Vector, len(c.Removed))
+	for _, r := range c.Removed {
+		removed[r.Path] = r.Vector
+	}
+	files := make([]*File, 0, len(s.Files)+len(c.Added))
+	for _, f := range s.Files {
+		if v, ok := removed[f.Path]; ok && v.equal(f.Vector) {
+			delete(removed, f.Path)
+			continue
+		}
+		files = append(files, f)
+	}
+	for path := range removed {
+		return nil, fmt.Errorf("it removes %s, which the table does not hold with that deletion vector", path)
+	}
+	for _, f := range c.Added {
+		i, taken := slices.BinarySearchFunc(files, f.Order, func(f *File, order int64) int { return cmp.Compare(f.Order, order) })
+		if taken {
+			return nil, fmt.Errorf("it adds %s in the place of %s", f.Path, files[i].Path)
+		}
+		files = slices.Insert(files, i, f)
+	}
+	next.Files = files
+	return next, nil
+}
