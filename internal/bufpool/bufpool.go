@@ -1,51 +1,78 @@
-// Package bufpool recycles byte buffers in power-of-two sizes.
+// Package bufpool recycles pointer-free memory in size classes, four to each
+// power of two, so that a steady flush allocates almost nothing.
 package bufpool
 
 import (
 	"math/bits"
 	"sync"
 	"unsafe"
+
+	"github.com/cowseg/cowseg/internal/invariants"
 )
 
 const (
-	minClass = 8  // 256 B
-	maxClass = 26 // 64 MiB; larger buffers are left to the collector
+	minSize = 64
+	maxSize = 1 << 30
+	// Poison fills memory that was given back, in invariants builds.
+	Poison = 0xDB
 )
 
-// A pool holds pointers to first bytes, so that Put allocates no slice header.
-var pools [maxClass + 1]sync.Pool
+// A pool holds the first byte of each buffer: its class gives the length, and
+// a pointer fits in an interface without an allocation.
+var pools [4 * 31]sync.Pool
 
-// Get returns an empty buffer with room for n bytes. Its spare capacity holds
-// arbitrary bytes.
-func Get(n int) []byte {
-	class := bits.Len(uint(max(n, 1<<minClass) - 1))
-	if class > maxClass {
-		return make([]byte, 0, n)
-	}
-	if p, ok := pools[class].Get().(*byte); ok {
-		return unsafe.Slice(p, 1<<class)[:0]
-	}
-	return make([]byte, 0, 1<<class)
+func class(n int) (index, size int) {
+	n = max(n, minSize)
+	shift := bits.Len(uint(n-1)) - 3
+	steps := (n-1)>>shift + 1 // 5 to 8
+	return shift*4 + steps - 5, steps << shift
 }
 
-// Put recycles b, which the caller must not use again. It ignores nil.
-func Put(b []byte) {
-	class := bits.Len(uint(cap(b))) - 1
-	if class >= minClass && class <= maxClass {
-		pools[class].Put(unsafe.SliceData(b))
+// Get returns n elements of unspecified content. T must hold no pointers.
+func Get[T any](n int) []T {
+	width := int(unsafe.Sizeof(*new(T)))
+	if n*width > maxSize {
+		return make([]T, n)
 	}
+	index, size := class(n * width)
+	p, ok := pools[index].Get().(*byte)
+	if !ok {
+		p = &make([]byte, size)[0]
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(p)), size/width)[:n]
 }
 
-// Grow returns b with room for n more bytes, recycling b if it has to move.
-func Grow(b []byte, n int) []byte {
-	if cap(b)-len(b) >= n {
-		return b
+// Put gives back what Get returned, with its start and capacity unchanged.
+// The caller must not touch it again.
+func Put[T any](s []T) {
+	bytes := cap(s) * int(unsafe.Sizeof(*new(T)))
+	if bytes == 0 || bytes > maxSize {
+		return
 	}
-	grown := append(Get(max(len(b)+n, cap(b)+cap(b)/4)), b...)
-	Put(b)
+	// Rounding the capacity down to whole elements may have lost some bytes.
+	index, size := class(bytes)
+	if size != bytes {
+		return
+	}
+	p := (*byte)(unsafe.Pointer(unsafe.SliceData(s)))
+	if invariants.Enabled {
+		mem := unsafe.Slice(p, size)
+		mem[0] = Poison
+		for done := 1; done < size; done *= 2 {
+			copy(mem[done:], mem[:done])
+		}
+	}
+	pools[index].Put(p)
+}
+
+// Grow returns s with room for n more elements, moving it to a larger buffer
+// if need be. s is nil or came from this package.
+func Grow[T any](s []T, n int) []T {
+	if cap(s)-len(s) >= n {
+		return s
+	}
+	grown := Get[T](max(len(s)+n, 2*len(s)))[:len(s)]
+	copy(grown, s)
+	Put(s)
 	return grown
 }
-
-// Resize returns a buffer of length n and arbitrary content: b if it is large
-// enough, else another, in which case b is recycled.
-func Resize(b []byte, n int) []byte { return Grow(b[:0], n)[:n] }

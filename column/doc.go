@@ -1,0 +1,26 @@
+// Package column holds typed, reference-counted, immutable columns that only
+// their owner can change.
+//
+// Four types divide the rights:
+//
+//	                    reads      writes
+//	owns a reference    *Column    *Mutable
+//	borrows             View       Editor
+//
+// A child of a list, struct or map is always borrowed. A [View] can be read
+// and shared but has no Mutate and no Release, so code that is handed one
+// cannot corrupt the data behind it, whatever the counts inside happen to be.
+//
+// [Column.Mutate] copies nothing. Data is written in place only if every step
+// from the root down to the buffer is held once; otherwise the first write
+// copies that one buffer, and the rest stays shared.
+//
+// Use of a consumed handle, or of a view or editor that outlived it, panics in
+// every build, as does an index out of range or an accessor of the wrong type.
+// Bad data is an error. Under -race or -tags invariants, frozen buffers are
+// checksummed, freed ones are poisoned and [WatchLeaks] names where each live
+// handle was made.
+//
+// Memory has Arrow's layout, with 32-bit offsets. Raw slices leave only through
+// functions named Unsafe…, and are valid only while the handle is.
+package column

@@ -1,0 +1,54 @@
+package column
+
+import (
+	"errors"
+	"fmt"
+)
+
+// checkOpen checks the shape of all that may have been written under n, so that
+// no reader of a frozen column can index out of range.
+func (n *node) checkOpen() error {
+	if !n.open {
+		return nil
+	}
+	if n.typ.kind.hasOffsets() && n.offsets.buf.open {
+		if err := checkAscending(n.ends()); err != nil {
+			return err
+		}
+	}
+	if n.typ.kind.hasBytes() && n.end() != len(n.values.data) {
+		return fmt.Errorf("the offsets end at %d, but there are %d bytes", n.end(), len(n.values.data))
+	}
+	for _, kid := range n.kids {
+		if err := kid.checkOpen(); err != nil {
+			return err
+		}
+	}
+	return n.checkChildren()
+}
+
+func (n *node) checkChildren() error {
+	want := n.rows
+	if n.typ.kind.hasEntries() {
+		want = n.end()
+	}
+	for i, kid := range n.kids {
+		if kid.rows != want {
+			return fmt.Errorf("child %q has %d rows, but its %v needs %d", n.typ.Field(i).Name, kid.rows, n.typ.kind, want)
+		}
+	}
+	return nil
+}
+
+func checkAscending(offsets []int32) error {
+	// With no negative offset, a difference cannot overflow.
+	var signs, last int32
+	for _, offset := range offsets {
+		signs |= offset | (offset - last)
+		last = offset
+	}
+	if signs < 0 {
+		return errors.New("an offset is negative or below the one before it")
+	}
+	return nil
+}

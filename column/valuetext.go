@@ -1,0 +1,247 @@
+package column
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	secondsPerDay = 86_400
+	// The calendar repeats every 400 years, which lets package time, with its
+	// narrower range, convert any date.
+	daysPerEra  = 146_097
+	yearsPerEra = 400
+)
+
+// Format returns the canonical text of v, a value of type t: "true", "-12",
+// "1.5", "NaN", "-Infinity", "12.50", "2024-03-29", "13:45:00.25",
+// "2024-03-29T13:45:00" (in UTC, with a Z, if t has a zone), a string as it is,
+// and "0x00ff" for binary. NULL and nested values are for display only;
+// [Type.Parse] reads the others back exactly.
+func (t Type) Format(v Value) string {
+	if v.form != t.kind.form() {
+		return v.String()
+	}
+	switch t.kind {
+	case Float32, Float64:
+		return formatFloat(v.Float(), 8*t.Width())
+	case Decimal:
+		digits, negative := strings.CutPrefix(v.num.String(), "-")
+		if t.scale > 0 {
+			digits = strings.Repeat("0", max(t.Scale()+1-len(digits), 0)) + digits
+			digits = digits[:len(digits)-t.Scale()] + "." + digits[len(digits)-t.Scale():]
+		}
+		if negative {
+			return "-" + digits
+		}
+		return digits
+	case Date:
+		return formatDate(v.Int())
+	case Time:
+		return formatClock(v.Int(), t.unit)
+	case Timestamp:
+		days, clock := floorDiv(v.Int(), secondsPerDay*t.unit.PerSecond())
+		text := formatDate(days) + "T" + formatClock(clock, t.unit)
+		if t.Zone() != "" {
+			text += "Z"
+		}
+		return text
+	case String:
+		return v.text
+	case Binary, FixedBinary:
+		return "0x" + hex.EncodeToString([]byte(v.text))
+	}
+	return v.String()
+}
+
+func formatFloat(f float64, bits int) string {
+	switch abs := math.Abs(f); {
+	case math.IsInf(f, 1):
+		return "Infinity"
+	case math.IsInf(f, -1):
+		return "-Infinity"
+	case abs != 0 && (abs < 1e-6 || abs >= 1e21):
+		return strconv.FormatFloat(f, 'e', -1, bits)
+	}
+	return strconv.FormatFloat(f, 'f', -1, bits)
+}
+
+func floorDiv(a, b int64) (quotient, rest int64) {
+	if a%b < 0 {
+		return a/b - 1, a%b + b
+	}
+	return a / b, a % b
+}
+
+func formatDate(days int64) string {
+	eras, days := floorDiv(days, daysPerEra)
+	y, month, day := time.Unix(days*secondsPerDay, 0).UTC().Date()
+	year := int64(y) + eras*yearsPerEra
+	if year < 0 {
+		return fmt.Sprintf("-%04d-%02d-%02d", -year, month, day)
+	}
+	return fmt.Sprintf("%04d-%02d-%02d", year, month, day)
+}
+
+func formatClock(ticks int64, unit Unit) string {
+	seconds, fraction := floorDiv(ticks, unit.PerSecond())
+	text := fmt.Sprintf("%02d:%02d:%02d", seconds/3600, seconds/60%60, seconds%60)
+	if fraction == 0 {
+		return text
+	}
+	return text + strings.TrimRight(fmt.Sprintf(".%0*d", 3*int(unit), fraction), "0")
+}
+
+// Parse reads what [Type.Format] writes, for a type that is not nested. A
+// timestamp may also be a bare date, have a space for its T and, if t has a
+// zone, end in an offset; without one it is in UTC. Only floats are rounded:
+// any other value that t cannot hold exactly is an error.
+func (t Type) Parse(text string) (Value, error) {
+	v, err := t.parse(text)
+	if err == nil {
+		err = t.CheckValue(v)
+	}
+	if numErr, ok := errors.AsType[*strconv.NumError](err); ok {
+		err = numErr.Err
+	}
+	if err != nil {
+		return Value{}, fmt.Errorf("%.100q is not a valid %v: %w", text, t, err)
+	}
+	return v, nil
+}
+
+func (t Type) parse(text string) (Value, error) {
+	switch t.kind {
+	case Bool:
+		b, err := strconv.ParseBool(text)
+		return BoolValue(b), err
+	case Float32, Float64:
+		f, err := strconv.ParseFloat(text, 8*t.Width())
+		return FloatValue(f), err
+	case Decimal:
+		return parseDecimal(text, t.Scale())
+	case Date:
+		days, err := parseDate(text)
+		return IntValue(days), err
+	case Time:
+		ticks, err := parseClock(text, t.unit)
+		return IntValue(ticks), err
+	case Timestamp:
+		return t.parseTimestamp(text)
+	case String:
+		return StringValue(text), nil
+	case Binary, FixedBinary:
+		digits, ok := strings.CutPrefix(text, "0x")
+		raw, err := hex.DecodeString(digits)
+		if !ok || err != nil {
+			return Value{}, errors.New("expected 0x and pairs of hex digits")
+		}
+		return BytesValue(raw), nil
+	case List, Struct, Map:
+		return Value{}, errors.New("nested values have no text form")
+	case Uint64:
+		n, err := strconv.ParseUint(text, 10, 64)
+		return UintValue(n), err
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	return IntValue(n), err
+}
+
+func allDigits(s string) bool { return strings.Trim(s, "0123456789") == "" }
+
+func parseDecimal(text string, scale int) (Value, error) {
+	text, negative := strings.CutPrefix(text, "-")
+	whole, fraction, _ := strings.Cut(text, ".")
+	if whole+fraction == "" || !allDigits(whole+fraction) {
+		return Value{}, strconv.ErrSyntax
+	}
+	if fraction = strings.TrimRight(fraction, "0"); len(fraction) > scale {
+		return Value{}, fmt.Errorf("more than %d digits after the point", scale)
+	}
+	digits := strings.TrimLeft(whole+fraction+strings.Repeat("0", scale-len(fraction)), "0")
+	if len(digits) > maxPrecision {
+		return Value{}, strconv.ErrRange
+	}
+	var n Int128
+	for _, d := range []byte(digits) {
+		n = n.appendDigit(d - '0')
+	}
+	if negative {
+		n = n.negate()
+	}
+	return DecimalValue(n), nil
+}
+
+func parseDate(text string) (days int64, err error) {
+	errForm := errors.New("expected a date such as 2024-03-29")
+	cut := len(text) - len("-01-02")
+	if cut < 4 || cut > 14 {
+		return 0, errForm
+	}
+	year, err := strconv.ParseInt(text[:cut], 10, 64)
+	if err != nil {
+		return 0, errForm
+	}
+	eras, year := floorDiv(year-2000, yearsPerEra)
+	date, err := time.Parse(time.DateOnly, strconv.FormatInt(2000+year, 10)+text[cut:])
+	if err != nil {
+		return 0, errForm
+	}
+	return date.Unix()/secondsPerDay + eras*daysPerEra, nil
+}
+
+func parseClock(text string, unit Unit) (ticks int64, err error) {
+	text, fraction, _ := strings.Cut(text, ".")
+	clock, err := time.Parse(time.TimeOnly, text)
+	if err != nil || !allDigits(fraction) || strings.Contains(text, ",") {
+		return 0, errors.New("expected a time such as 13:45:00")
+	}
+	fraction = strings.TrimRight(fraction, "0")
+	if len(fraction) > 3*int(unit) {
+		return 0, fmt.Errorf("finer than 1%v", unit)
+	}
+	ticks = int64(clock.Hour()*3600 + clock.Minute()*60 + clock.Second())
+	for _, d := range []byte(fraction + strings.Repeat("0", 3*int(unit)-len(fraction))) {
+		ticks = ticks*10 + int64(d-'0')
+	}
+	return ticks, nil
+}
+
+func (t Type) parseTimestamp(text string) (Value, error) {
+	date, clock := text, "00:00:00"
+	if i := strings.IndexAny(text, "T "); i >= 0 {
+		date, clock = text[:i], text[i+1:]
+	}
+	east := 0
+	if i := strings.IndexAny(clock, "Z+-"); i >= 0 {
+		offset, err := time.Parse("Z07:00", clock[i:])
+		if err != nil {
+			return Value{}, errors.New("expected Z or an offset such as +01:00")
+		}
+		if t.Zone() == "" {
+			return Value{}, errors.New("the type has no time zone")
+		}
+		_, east = offset.Zone()
+		clock = clock[:i]
+	}
+	days, err := parseDate(date)
+	if err != nil {
+		return Value{}, err
+	}
+	ticks, err := parseClock(clock, t.unit)
+	if err != nil {
+		return Value{}, err
+	}
+	n := big.NewInt(days)
+	n.Mul(n, big.NewInt(secondsPerDay*t.unit.PerSecond())).Add(n, big.NewInt(ticks-int64(east)*t.unit.PerSecond()))
+	if !n.IsInt64() {
+		return Value{}, strconv.ErrRange
+	}
+	return IntValue(n.Int64()), nil
+}

@@ -1,0 +1,6 @@
+//go:build !race && !invariants
+
+package invariants
+
+// Enabled is true under -race and -tags invariants.
+const Enabled = false
