@@ -1,3 +1,5 @@
+//go:build !amd64 || purego
+
 package bitpack
 
 func packVector[T Word]([]byte, []T, uint) int   { return 0 }

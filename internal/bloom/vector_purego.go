@@ -1,3 +1,5 @@
+//go:build !amd64 || purego
+
 package bloom
 
 func insertVector(Filter, []uint64) bool                 { return false }

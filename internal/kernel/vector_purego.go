@@ -1,3 +1,5 @@
+//go:build !amd64 || purego
+
 package kernel
 
 func compactVector[T Word](_, _ []T, _ []byte) (read, written int) { return 0, 0 }

@@ -1,0 +1,116 @@
+package container
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/cowseg/cowseg/internal/bufpool"
+)
+
+const (
+	// Version is the format version that this package writes and reads.
+	Version = 1
+	// ReservedPrefix begins the footer's metadata keys that are ours.
+	ReservedPrefix = "cowseg."
+
+	versionKey   = ReservedPrefix + "version"
+	schemaKey    = ReservedPrefix + "schema"
+	directoryKey = ReservedPrefix + "directory"
+	// directoryForm is the directory's offset, size and checksum.
+	directoryForm = "%d,%d,%d"
+
+	writerName = "cowseg version "
+	sealMagic  = "COWS"
+	sealSize   = 8 // sealMagic and the footer's checksum
+	endSize    = 8 // the footer's size and magic
+)
+
+// ParquetSchema is the schema as the footer gives it to other readers.
+type ParquetSchema struct {
+	Elements []format.SchemaElement
+	Leaves   []ParquetLeaf
+	SortedBy []format.SortingColumn // written if the file is Keyed
+}
+
+// ParquetLeaf is a column of the Parquet schema.
+type ParquetLeaf struct {
+	Type format.Type
+	Path []string
+}
+
+// Finish writes the directory and the footer, and flushes the sink.
+func (s *Sink) Finish(l *Layout, schema *ParquetSchema) error {
+	buf := l.appendDirectory(bufpool.Get(256 + len(l.Schema) + 160*len(schema.Leaves)*(len(l.Groups)+1)))
+	defer func() { bufpool.Put(buf) }()
+	directory := s.WriteSection(buf)
+
+	buf = AppendThrift(buf[:0], l.footer(schema, directory))
+	if len(buf) > math.MaxInt32 {
+		return errors.New("the footer passes 2 GiB: use larger row groups")
+	}
+	s.Write(binary.LittleEndian.AppendUint32([]byte(sealMagic), Checksum(buf)))
+	buf = append(binary.LittleEndian.AppendUint32(buf, uint32(len(buf))), magic...)
+	s.Write(buf)
+	s.flush()
+	return s.err
+}
+
+func (l *Layout) footer(schema *ParquetSchema, directory Extent) *format.FileMetaData {
+	order := format.ColumnOrder{Value: new(format.TypeDefinedOrder)}
+	f := &format.FileMetaData{
+		Version:   2,
+		Schema:    schema.Elements,
+		RowGroups: make([]format.RowGroup, len(l.Groups)),
+		KeyValueMetadata: []format.KeyValue{
+			{Key: versionKey, Value: strconv.Itoa(Version)},
+			{Key: schemaKey, Value: l.Schema},
+			{Key: directoryKey, Value: fmt.Sprintf(directoryForm, directory.Offset, directory.Size, directory.CRC)},
+		},
+		CreatedBy:    writerName + strconv.Itoa(Version) + ".0.0",
+		ColumnOrders: slices.Repeat([]format.ColumnOrder{order}, len(schema.Leaves)),
+	}
+	for _, key := range slices.Sorted(maps.Keys(l.Metadata)) {
+		f.KeyValueMetadata = append(f.KeyValueMetadata, format.KeyValue{Key: key, Value: l.Metadata[key]})
+	}
+	for i, g := range l.Groups {
+		out := &f.RowGroups[i]
+		out.NumRows, out.FileOffset, out.Ordinal = int64(g.Rows), g.Chunks[0].Offset, int16(min(i, math.MaxInt16))
+		out.Columns = make([]format.ColumnChunk, len(g.Chunks))
+		if l.Keyed {
+			out.SortingColumns = schema.SortedBy
+		}
+		for j := range g.Chunks {
+			c := &g.Chunks[j]
+			c.describe(&out.Columns[j], schema.Leaves[j])
+			out.TotalByteSize += c.UncompressedSize
+			out.TotalCompressedSize += c.Size
+		}
+		f.NumRows += out.NumRows
+	}
+	return f
+}
+
+func (c *Chunk) describe(out *format.ColumnChunk, leaf ParquetLeaf) {
+	out.OffsetIndexOffset, out.OffsetIndexLength = c.OffsetIndex.Offset, int32(c.OffsetIndex.Size)
+	out.ColumnIndexOffset, out.ColumnIndexLength = c.ColumnIndex.Offset, int32(c.ColumnIndex.Size)
+	m := &out.MetaData
+	m.Type, m.PathInSchema, m.Encoding, m.Codec = leaf.Type, leaf.Path, c.Encodings, c.Codec
+	m.NumValues, m.TotalUncompressedSize, m.TotalCompressedSize = c.Values, c.UncompressedSize, c.Size
+	m.DataPageOffset = c.Offset + c.DictionarySize
+	if c.DictionarySize > 0 {
+		m.DictionaryPageOffset = c.Offset
+	}
+	m.BloomFilterOffset, m.BloomFilterLength = c.Bloom.Offset, int32(c.Bloom.Size)
+	m.Statistics.NullCount = c.Nulls
+	if c.Bounded {
+		// An empty bound must not be nil, which Thrift would leave out.
+		m.Statistics.MinValue, m.Statistics.MaxValue = append([]byte{}, c.Min...), append([]byte{}, c.Max...)
+	}
+}

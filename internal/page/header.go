@@ -1,0 +1,62 @@
+package page
+
+import (
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/cowseg/cowseg/internal/container"
+)
+
+// These are format.PageHeader cut down to what we write. That type cannot write
+// a CRC of zero, and adds empty statistics to every page.
+type (
+	dataHeader struct {
+		Type     format.PageType `thrift:"1,required"`
+		FullSize int32           `thrift:"2,required"`
+		Size     int32           `thrift:"3,required"`
+		CRC      int32           `thrift:"4,required"`
+		V2       struct {
+			Values     int32           `thrift:"1,required"`
+			Nulls      int32           `thrift:"2,required"`
+			Rows       int32           `thrift:"3,required"`
+			Encoding   format.Encoding `thrift:"4,required"`
+			DefSize    int32           `thrift:"5,required"`
+			RepSize    int32           `thrift:"6,required"`
+			Compressed bool            `thrift:"7,required"`
+		} `thrift:"8,required"`
+	}
+	dictionaryHeader struct {
+		Type       format.PageType             `thrift:"1,required"`
+		FullSize   int32                       `thrift:"2,required"`
+		Size       int32                       `thrift:"3,required"`
+		CRC        int32                       `thrift:"4,required"`
+		Dictionary format.DictionaryPageHeader `thrift:"7,required"`
+	}
+)
+
+// Headers writes page headers without allocating. The zero value is ready to use.
+type Headers struct {
+	data       dataHeader
+	dictionary dictionaryHeader
+}
+
+// AppendData appends the header of a data page, and sets its HeaderSize.
+func (h *Headers) AppendData(dst []byte, p *Page) []byte {
+	d := &h.data
+	d.Type, d.FullSize, d.Size, d.CRC = format.DataPageV2, p.FullSize, p.Size, int32(p.CRC)
+	d.V2.Values, d.V2.Nulls, d.V2.Rows, d.V2.Encoding = p.Values, p.Nulls, p.Rows, format.Encoding(p.Encoding)
+	d.V2.DefSize, d.V2.RepSize, d.V2.Compressed = p.DefSize, p.RepSize, p.Compressed
+	out := container.AppendThrift(dst, d)
+	p.HeaderSize = uint8(len(out) - len(dst))
+	return out
+}
+
+// AppendDictionary appends the header of a dictionary page, and sets its HeaderSize.
+func (h *Headers) AppendDictionary(dst []byte, p *Page) []byte {
+	h.dictionary = dictionaryHeader{
+		format.DictionaryPage, p.FullSize, p.Size, int32(p.CRC),
+		format.DictionaryPageHeader{NumValues: p.Values, Encoding: format.Plain},
+	}
+	out := container.AppendThrift(dst, &h.dictionary)
+	p.HeaderSize = uint8(len(out) - len(dst))
+	return out
+}
