@@ -7,7 +7,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/cowseg/cowseg/internal/bitmask"
+	"github.com/cowseg/cowseg/internal/bitmap"
 )
 
 // Word is an integer that can be packed.
@@ -106,7 +106,7 @@ func unpackScalar[T Word](dst []T, src []byte, width uint) {
 // At returns value i of src.
 func At(src []byte, i int, width uint) uint64 {
 	bit := uint(i) * width
-	v := bitmask.Word(src, int(bit>>3)) >> (bit & 7)
+	v := bitmap.Word(src, int(bit>>3)) >> (bit & 7)
 	if bit&7+width > 64 {
 		v |= uint64(src[bit>>3+8]) << (64 - bit&7)
 	}

@@ -47,8 +47,9 @@ type ParquetLeaf struct {
 
 // Finish writes the directory and the footer, and flushes the sink.
 func (s *Sink) Finish(l *Layout, schema *ParquetSchema) error {
-	buf := l.appendDirectory(bufpool.Get(256 + len(l.Schema) + 160*len(schema.Leaves)*(len(l.Groups)+1)))
-	defer func() { bufpool.Put(buf) }()
+	pooled := bufpool.Get[byte](256 + len(l.Schema) + 160*len(schema.Leaves)*(len(l.Groups)+1))
+	defer bufpool.Put(pooled)
+	buf := l.appendDirectory(pooled[:0])
 	directory := s.WriteSection(buf)
 
 	buf = AppendThrift(buf[:0], l.footer(schema, directory))

@@ -26,7 +26,7 @@ type Sink struct {
 
 // NewSink starts a Parquet file. It writes nothing to out yet.
 func NewSink(out io.Writer) *Sink {
-	s := &Sink{out: out, pending: bufpool.Get(sinkBuffer)}
+	s := &Sink{out: out, pending: bufpool.Get[byte](sinkBuffer)[:0]}
 	s.Write([]byte(magic))
 	return s
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/stretchr/testify/require"
 
-	"github.com/cowseg/cowseg/internal/bitmask"
+	"github.com/cowseg/cowseg/internal/bitmap"
 	"github.com/cowseg/cowseg/internal/encoding"
 	"github.com/cowseg/cowseg/internal/kernel"
 )
@@ -136,6 +136,6 @@ func FuzzDecodersSurviveAnyBytes(f *testing.F) {
 		for _, width := range []uint{0, 1, 9, 32, 33} {
 			require.Equal(t, encoding.HybridHolds(data, width, n), encoding.DecodeHybrid(make([]uint32, n), data, width) == nil)
 		}
-		require.Equal(t, encoding.HybridHolds(data, 1, n), encoding.DecodeHybridBits(bitmask.Zeroed(nil, n), data, n) == nil)
+		require.Equal(t, encoding.HybridHolds(data, 1, n), encoding.DecodeHybridBits(bitmap.Zeroed(nil, n), data, n) == nil)
 	})
 }

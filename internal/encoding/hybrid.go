@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/cowseg/cowseg/internal/bitmask"
+	"github.com/cowseg/cowseg/internal/bitmap"
 	"github.com/cowseg/cowseg/internal/bitpack"
 	"github.com/cowseg/cowseg/internal/kernel"
 )
@@ -53,14 +53,14 @@ func runEnd(src []uint32, start int) int {
 // AppendRun appends a hybrid run of n times v.
 func AppendRun(dst []byte, v uint32, n int, width uint) []byte {
 	dst = binary.AppendUvarint(dst, uint64(n)<<1)
-	return binary.LittleEndian.AppendUint32(dst, v)[:len(dst)+bitmask.Size(int(width))]
+	return binary.LittleEndian.AppendUint32(dst, v)[:len(dst)+bitmap.Bytes(int(width))]
 }
 
 func appendPacked(dst []byte, src []uint32, width uint) []byte {
 	if len(src) == 0 {
 		return dst
 	}
-	groups := bitmask.Size(len(src))
+	groups := bitmap.Bytes(len(src))
 	dst = binary.AppendUvarint(dst, uint64(groups)<<1|1)
 	return padTo(bitpack.Pack(dst, src, width), len(dst)+groups*int(width))
 }
@@ -89,7 +89,7 @@ func AppendHybridBits(dst, mask []byte, n int) []byte {
 		dst = AppendRun(dst, uint32(mask[i]&1), (end-i)*8, 1)
 		pending, i = end, end
 	}
-	packed(mask[pending:bitmask.Size(n)])
+	packed(mask[pending:bitmap.Bytes(n)])
 	return dst
 }
 
@@ -110,7 +110,7 @@ func (r *run) next(src []byte, width uint) ([]byte, bool) {
 	}
 	src = src[k:]
 	r.n, r.packed, r.bits = int(header>>1), header&1 != 0, src
-	size := bitmask.Size(int(width))
+	size := bitmap.Bytes(int(width))
 	if r.packed {
 		size, r.n = r.n*int(width), r.n*8
 	}
@@ -118,7 +118,7 @@ func (r *run) next(src []byte, width uint) ([]byte, bool) {
 		return nil, false
 	}
 	if !r.packed {
-		v := bitmask.Word(src[:size], 0)
+		v := bitmap.Word(src[:size], 0)
 		if v>>width != 0 {
 			return nil, false
 		}
@@ -167,9 +167,9 @@ func DecodeHybridBits(mask, src []byte, n int) error {
 			return ErrMalformed
 		}
 		if r.packed {
-			bitmask.Copy(mask, at, r.bits, 0, min(r.n, n-at))
+			bitmap.Copy(mask, at, r.bits, 0, min(r.n, n-at))
 		} else {
-			bitmask.Fill(mask, at, min(r.n, n-at), r.value != 0)
+			bitmap.Fill(mask, at, min(r.n, n-at), r.value != 0)
 		}
 	}
 	return nil
