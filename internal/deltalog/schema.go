@@ -1,0 +1,126 @@
+package deltalog
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"strings"
+
+	"github.com/cowseg/cowseg/column"
+)
+
+// Definition is what the log must be told of a table.
+type Definition struct {
+	Columns []column.Field
+	// ChangeFeed lets other engines read the change files, which must then hold before images.
+	ChangeFeed bool
+	// Properties are stored beside the protocol's own.
+	Properties map[string]string
+}
+
+// Define makes c create the table, or change its definition. before is the state that c follows.
+func (c *Commit) Define(before *State, def Definition) {
+	var schema schemaWriter
+	schema.writeStruct(def.Columns)
+	configuration := map[string]string{
+		"delta.enableDeletionVectors":   "true",
+		"delta.enableExpiredLogCleanup": "false",
+		"delta.logRetentionDuration":    "interval 36500 days",
+	}
+	if def.ChangeFeed {
+		configuration["delta.enableChangeDataFeed"] = "true"
+	}
+	maps.Copy(configuration, def.Properties)
+
+	id, created := NewID(c.Timestamp).String(), c.Timestamp
+	if m := before.Metadata; m != nil {
+		id, created = m.ID, m.CreatedTime
+	}
+	c.Metadata = newMetadata(id, created, schema.String(), configuration)
+	if p := newProtocol(schema.usesNTZ, def.ChangeFeed); !reflect.DeepEqual(p, before.Protocol) {
+		c.Protocol = p
+	}
+}
+
+// schemaWriter writes the protocol's JSON form of the types that segments store.
+type schemaWriter struct {
+	strings.Builder
+	usesNTZ bool
+}
+
+func (w *schemaWriter) writeStruct(fields []column.Field) {
+	w.WriteString(`{"type":"struct","fields":[`)
+	for i, f := range fields {
+		if i > 0 {
+			w.WriteByte(',')
+		}
+		name, _ := json.Marshal(f.Name) // a string cannot fail
+		fmt.Fprintf(w, `{"name":%s,"type":`, name)
+		w.writeType(f.Type)
+		fmt.Fprintf(w, `,"nullable":%t,"metadata":{}}`, f.Nullable)
+	}
+	w.WriteString(`]}`)
+}
+
+func (w *schemaWriter) writeType(t column.Type) {
+	switch t.Kind() {
+	case column.Struct:
+		w.writeStruct(t.Fields())
+	case column.List:
+		w.WriteString(`{"type":"array","elementType":`)
+		w.writeType(t.Field(0).Type)
+		fmt.Fprintf(w, `,"containsNull":%t}`, t.Field(0).Nullable)
+	case column.Map:
+		entry := t.Field(0).Type
+		w.WriteString(`{"type":"map","keyType":`)
+		w.writeType(entry.Field(0).Type)
+		w.WriteString(`,"valueType":`)
+		w.writeType(entry.Field(1).Type)
+		fmt.Fprintf(w, `,"valueContainsNull":%t}`, entry.Field(1).Nullable)
+	default:
+		name := primitiveName(t)
+		w.usesNTZ = w.usesNTZ || name == typeNTZ
+		fmt.Fprintf(w, "%q", name)
+	}
+}
+
+const typeNTZ = "timestamp_ntz"
+
+func primitiveName(t column.Type) string {
+	switch t.Kind() {
+	case column.Bool:
+		return "boolean"
+	case column.Int8:
+		return "byte"
+	case column.Int16, column.Uint8:
+		return "short"
+	case column.Int32, column.Uint16:
+		return "integer"
+	case column.Int64, column.Uint32, column.Time:
+		return "long"
+	case column.Uint64:
+		return "decimal(20,0)"
+	case column.Float32:
+		return "float"
+	case column.Float64:
+		return "double"
+	case column.Decimal:
+		return fmt.Sprintf("decimal(%d,%d)", t.Precision(), t.Scale())
+	case column.Date:
+		return "date"
+	case column.Timestamp:
+		if t.Unit() == column.Nanosecond {
+			return "long"
+		}
+		if t.Zone() == "" {
+			return typeNTZ
+		}
+		return "timestamp"
+	case column.String:
+		return "string"
+	case column.Binary, column.FixedBinary:
+		return "binary"
+	}
+	panic(fmt.Sprintf("deltalog: %v has no Delta type", t))
+}
