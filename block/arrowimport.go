@@ -1,0 +1,299 @@
+package block
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/apache/arrow/go/v17/arrow/float16"
+
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/bitmap"
+	"github.com/cowseg/cowseg/internal/limits"
+)
+
+// FromArrow returns the rows of rec as a block. It borrows rec and retains the
+// memory that it shares, which is all of it where the layouts agree; that memory
+// must not change, and cowseg never writes or pools it. [SchemaFromArrow] lists
+// the forms that are converted. Buffers that do not fit their array are an error.
+func FromArrow(rec arrow.Record) (*Block, error) {
+	s, err := SchemaFromArrow(rec.Schema())
+	if err != nil {
+		return nil, err
+	}
+	return build(s, func(i int) (*column.Column, error) { return importArray(s.fields[i].Type, rec.Column(i).Data()) })
+}
+
+func importArray(t column.Type, data arrow.ArrayData) (*column.Column, error) {
+	var im importer
+	l, err := im.layout(t, data)
+	if err != nil {
+		releaseAll(im.converted)
+		return nil, err
+	}
+	data.Retain()
+	return column.UnsafeImport(t, l, func() {
+		data.Release()
+		releaseAll(im.converted)
+	})
+}
+
+// An importer describes an Arrow array as a Layout, converting only the levels
+// and buffers whose form differs from ours.
+type importer struct{ converted []*column.Column }
+
+var errMalformed = errors.New("the Arrow array is malformed: a buffer is too short or an index is out of range")
+
+// An arrowArray reads buffers that it does not trust. Reading past one sets bad.
+type arrowArray struct {
+	arrow.ArrayData
+	validity []byte
+	bad      bool
+}
+
+func (a *arrowArray) buffer(i int) []byte {
+	if buffers := a.Buffers(); i >= 0 && i < len(buffers) && buffers[i] != nil {
+		return buffers[i].Bytes()
+	}
+	return nil
+}
+
+func (a *arrowArray) bytes(buffer, from, size int) []byte {
+	if mem := a.buffer(buffer); from >= 0 && size >= 0 && from <= len(mem)-size {
+		return mem[from : from+size]
+	}
+	a.bad = true
+	return nil
+}
+
+// integer returns a row's entry in a buffer of unsigned or positive integers.
+func (a *arrowArray) integer(buffer, width, row int) int {
+	var wide [8]byte
+	copy(wide[:], a.bytes(buffer, (a.Offset()+row)*width, width))
+	return int(binary.LittleEndian.Uint64(wide[:]))
+}
+
+func (a *arrowArray) isNull(row int) bool {
+	return a.validity != nil && !bitmap.Get(a.validity, a.Offset()+row)
+}
+
+func (im *importer) layout(t column.Type, data arrow.ArrayData) (column.Layout, error) {
+	a := &arrowArray{ArrayData: data}
+	dt := data.DataType()
+	if extension, ok := dt.(arrow.ExtensionType); ok {
+		dt = extension.StorageType()
+	}
+	if data.Len() <= 0 {
+		return im.keep(column.New(t).Freeze())
+	}
+	if data.Offset() < 0 || data.Offset() > math.MaxInt32 || data.Len() > math.MaxInt32 {
+		return column.Layout{}, errMalformed
+	}
+	if len(a.buffer(0)) > 0 && data.NullN() != 0 {
+		a.validity = a.bytes(0, 0, bitmap.Bytes(data.Offset()+data.Len()))
+	}
+	l, err := im.describe(t, dt, a)
+	if a.bad {
+		err = errMalformed
+	}
+	return l, err
+}
+
+func (im *importer) keep(c *column.Column, err error) (column.Layout, error) {
+	if err != nil {
+		return column.Layout{}, err
+	}
+	im.converted = append(im.converted, c)
+	return c.View().UnsafeExport(), nil
+}
+
+func (im *importer) describe(t column.Type, dt arrow.DataType, a *arrowArray) (l column.Layout, err error) {
+	l = column.Layout{Len: a.Len(), Offset: a.Offset(), Validity: a.validity}
+	if _, nested := dt.(arrow.NestedType); nested && dt.ID() != arrow.RUN_END_ENCODED && len(a.Children()) != t.NumFields() {
+		return l, errMalformed
+	}
+	switch dt.ID() {
+	case arrow.NULL:
+		m := column.New(t)
+		m.Edit().AppendNulls(a.Len())
+		return im.keep(m.Freeze())
+	case arrow.FLOAT16, arrow.DATE64, arrow.DECIMAL256, arrow.STRING_VIEW, arrow.BINARY_VIEW:
+		return im.keep(a.convertRows(t, dt.ID()))
+	case arrow.DICTIONARY:
+		return im.keep(a.expandDictionary(t, dt.(*arrow.DictionaryType)))
+	case arrow.RUN_END_ENCODED:
+		return im.keep(a.expandRuns(t))
+	case arrow.LIST_VIEW, arrow.LARGE_LIST_VIEW:
+		return im.keep(a.expandListViews(t, dt.Layout().Buffers[1].ByteWidth))
+	case arrow.STRING, arrow.BINARY, arrow.LIST, arrow.MAP:
+		l.Offsets, l.Values = a.buffer(1), a.buffer(2)
+	case arrow.LARGE_STRING, arrow.LARGE_BINARY:
+		first, last := a.integer(1, 8, 0), a.integer(1, 8, a.Len())
+		l.Values = a.bytes(2, first, last-first)
+		l.Offsets, err = a.narrowOffsets(func(row int) int { return a.integer(1, 8, row) - first })
+	case arrow.LARGE_LIST:
+		l.Offsets, err = a.narrowOffsets(func(row int) int { return a.integer(1, 8, row) })
+	case arrow.FIXED_SIZE_LIST:
+		size := int(dt.(*arrow.FixedSizeListType).Len())
+		l.Offsets, err = a.narrowOffsets(func(row int) int { return (a.Offset() + row) * size })
+	default:
+		l.Values = a.buffer(1)
+	}
+	l.Children = make([]column.Layout, t.NumFields())
+	for i := 0; i < len(l.Children) && err == nil; i++ {
+		l.Children[i], err = im.layout(t.Field(i).Type, a.Children()[i])
+	}
+	return l, err
+}
+
+func (a *arrowArray) narrowOffsets(offset func(row int) int) ([]byte, error) {
+	if last := offset(a.Len()); last > limits.Offset() {
+		return nil, &column.LimitError{Limit: "string bytes or list elements in one column", Max: int64(limits.Offset()),
+			Got: int64(last), Remedy: "slice the record"}
+	}
+	if a.bad {
+		return nil, errMalformed
+	}
+	out := make([]byte, 4*(a.Offset()+a.Len()+1))
+	for row := range a.Len() + 1 {
+		at := offset(row)
+		a.bad = a.bad || at < 0 || at > math.MaxInt32
+		binary.LittleEndian.PutUint32(out[4*(a.Offset()+row):], uint32(at))
+	}
+	return out, nil
+}
+
+// eachRow builds a column, calling add for the rows that are not NULL.
+func (a *arrowArray) eachRow(t column.Type, add func(e column.Editor, row int) error) (*column.Column, error) {
+	m := column.New(t)
+	defer m.Release()
+	for row := 0; row < a.Len() && !a.bad; row++ {
+		if a.isNull(row) {
+			m.Edit().AppendNulls(1)
+		} else if err := add(m.Edit(), row); err != nil {
+			return nil, err
+		}
+	}
+	return m.Freeze()
+}
+
+func (a *arrowArray) convertRows(t column.Type, from arrow.Type) (*column.Column, error) {
+	const millisPerDay = 86_400_000
+	return a.eachRow(t, func(e column.Editor, row int) error {
+		switch from {
+		case arrow.FLOAT16:
+			column.AppendValues(e, halfToFloat(float16.FromBits(uint16(a.integer(1, 2, row)))))
+			return nil
+		case arrow.DATE64:
+			millis := int64(a.integer(1, 8, row))
+			if millis%millisPerDay != 0 {
+				return &column.ValueError{Row: row, Err: fmt.Errorf("the date64 %d is not a whole day", millis)}
+			}
+			return e.Append(column.IntValue(millis / millisPerDay))
+		case arrow.DECIMAL256:
+			word := func(i int) int64 { return int64(a.integer(1, 8, 3*a.Offset()+4*row+i)) }
+			if sign := word(1) >> 63; word(2) != sign || word(3) != sign {
+				return &column.ValueError{Row: row, Err: fmt.Errorf("the value is out of range for %v", t)}
+			}
+			return e.Append(column.DecimalValue(column.Int128{Lo: uint64(word(0)), Hi: word(1)}))
+		}
+		return e.AppendBytes(a.viewedBytes(row))
+	})
+}
+
+// halfToFloat also converts subnormals, which Arrow's own Float32 misreads.
+func halfToFloat(h float16.Num) float32 {
+	if bits := h.Uint16(); bits&0x7C00 == 0 {
+		return float32(math.Copysign(math.Ldexp(float64(bits&0x3FF), -24), 1-float64(bits>>14)))
+	}
+	return h.Float32()
+}
+
+func (a *arrowArray) viewedBytes(row int) []byte {
+	const headerSize, inlineSize = 16, 12
+	header := a.bytes(1, (a.Offset()+row)*headerSize, headerSize)
+	if header == nil {
+		return nil
+	}
+	field := func(i int) int { return int(binary.LittleEndian.Uint32(header[4*i:])) }
+	if field(0) <= inlineSize {
+		return header[4:][:field(0)]
+	}
+	return a.bytes(2+field(2), field(3), field(0))
+}
+
+// takeOrNull picks from values the row that index gives for each row of a.
+func (a *arrowArray) takeOrNull(t column.Type, values arrow.ArrayData, index func(row int) int) (*column.Column, error) {
+	distinct, err := importArray(t, values)
+	if err != nil {
+		return nil, err
+	}
+	defer distinct.Release()
+	m := column.New(t)
+	m.Edit().AppendNulls(1)
+	null, err := m.Freeze()
+	if err != nil {
+		return nil, err
+	}
+	defer null.Release()
+	var picks []column.Pick
+	for row := range a.Len() {
+		pick := column.Pick{Source: 1}
+		if !a.isNull(row) {
+			at := index(row)
+			if a.bad || at < 0 || at >= distinct.Len() {
+				return nil, errMalformed
+			}
+			pick = column.Pick{Row: uint32(at)}
+		}
+		picks = append(picks, pick)
+	}
+	return column.Gather([]column.View{distinct.View(), null.View()}, picks)
+}
+
+func (a *arrowArray) expandDictionary(t column.Type, dt *arrow.DictionaryType) (*column.Column, error) {
+	width := dt.IndexType.(arrow.FixedWidthDataType).Bytes()
+	return a.takeOrNull(t, a.Dictionary(), func(row int) int {
+		index := a.integer(1, width, row)
+		if arrow.IsSignedInteger(dt.IndexType.ID()) && index>>(8*width-1) != 0 {
+			return -1
+		}
+		return index
+	})
+}
+
+func (a *arrowArray) expandRuns(t column.Type) (*column.Column, error) {
+	if len(a.Children()) != 2 {
+		return nil, errMalformed
+	}
+	ends, run := &arrowArray{ArrayData: a.Children()[0]}, 0
+	width := ends.DataType().(arrow.FixedWidthDataType).Bytes()
+	return a.takeOrNull(t, a.Children()[1], func(row int) int {
+		for ; run < ends.Len() && !ends.bad; run++ {
+			if ends.integer(1, width, run) > a.Offset()+row {
+				return run
+			}
+		}
+		return -1
+	})
+}
+
+func (a *arrowArray) expandListViews(t column.Type, width int) (*column.Column, error) {
+	elements, err := importArray(t.Field(0).Type, a.Children()[0])
+	if err != nil {
+		return nil, err
+	}
+	defer elements.Release()
+	return a.eachRow(t, func(e column.Editor, row int) error {
+		from, size := a.integer(1, width, row), a.integer(2, width, row)
+		if from < 0 || size < 0 || from > elements.Len()-size {
+			return errMalformed
+		}
+		if err := e.Child(0).AppendView(elements.View().Slice(from, from+size)); err != nil {
+			return err
+		}
+		return e.CloseRow()
+	})
+}

@@ -1,0 +1,250 @@
+// Package keycodec turns the key columns of a row into bytes that sort as the
+// key does, and that no other key of those types shares.
+//
+// The columns follow one another. A number is big-endian at its own width, with
+// the sign bit flipped if it has one; a bool is one byte; a fixed binary is
+// itself. A string or binary is itself in the last column. In any other, each
+// 00 becomes 00 FF and the value ends with 00 01.
+package keycodec
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/bufpool"
+)
+
+// Keys is a list of encoded keys in pooled memory. The zero value is empty.
+type Keys struct {
+	data []byte
+	ends []int
+}
+
+// Len returns the number of keys.
+func (k *Keys) Len() int { return len(k.ends) }
+
+// At returns key i, valid until the next Append or Free.
+func (k *Keys) At(i int) []byte {
+	start := 0
+	if i > 0 {
+		start = k.ends[i-1]
+	}
+	return k.data[start:k.ends[i]:k.ends[i]]
+}
+
+// Slices appends every key to dst, valid as those of At are.
+func (k *Keys) Slices(dst [][]byte) [][]byte {
+	dst = slices.Grow(dst, k.Len())
+	start := 0
+	for _, end := range k.ends {
+		dst = append(dst, k.data[start:end:end])
+		start = end
+	}
+	return dst
+}
+
+// Free gives the memory back and leaves k empty.
+func (k *Keys) Free() {
+	bufpool.Put(k.data)
+	bufpool.Put(k.ends)
+	*k = Keys{}
+}
+
+// Reserve makes room for so many more keys and bytes.
+func (k *Keys) Reserve(keys, bytes int) {
+	k.data, k.ends = bufpool.Grow(k.data, bytes), bufpool.Grow(k.ends, keys)
+}
+
+// Size returns the bytes that the keys of these columns take, escapes aside.
+func Size(cols []column.View) int {
+	size := 0
+	for i, c := range cols {
+		if size += c.Len() * fixedWidth(c.Type()); fixedWidth(c.Type()) == 0 {
+			offsets := c.UnsafeOffsets()
+			if size += int(offsets[c.Len()] - offsets[0]); i < len(cols)-1 {
+				size += 2 * c.Len()
+			}
+		}
+	}
+	return size
+}
+
+func fixedWidth(t column.Type) int {
+	if t.Kind() == column.Bool {
+		return 1
+	}
+	return t.Width()
+}
+
+// Append adds the key of every row of cols. The key of a NULL is unspecified.
+func (k *Keys) Append(cols []column.View) {
+	rows := cols[0].Len()
+	k.Reserve(rows, Size(cols))
+	parts := make([]part, len(cols))
+	for i, c := range cols {
+		parts[i] = newPart(c, i == len(cols)-1)
+	}
+	pooled := k.data
+	for row := range rows {
+		for i := range parts {
+			k.data = parts[i].append(k.data, row)
+		}
+		k.ends = append(k.ends, len(k.data))
+	}
+	if cap(k.data) != cap(pooled) { // escapes outgrew it
+		bufpool.Put(pooled)
+	}
+}
+
+// A part reads one key column.
+type part struct {
+	form    form
+	width   int
+	flip    byte
+	data    []byte
+	offsets []int32
+	bit     int
+}
+
+type form uint8
+
+const (
+	number form = iota
+	boolean
+	fixed
+	last
+	escaped
+)
+
+func layout(t column.Type, isLast bool) part {
+	p := part{width: fixedWidth(t)}
+	switch kind := t.Kind(); {
+	case kind == column.Bool:
+		p.form = boolean
+	case kind == column.FixedBinary:
+		p.form = fixed
+	case p.width == 0 && isLast:
+		p.form = last
+	case p.width == 0:
+		p.form = escaped
+	case kind < column.Uint8 || kind > column.Uint64:
+		p.flip = 0x80
+	}
+	return p
+}
+
+func newPart(c column.View, isLast bool) part {
+	p := layout(c.Type(), isLast)
+	if p.form == boolean {
+		p.data, p.bit = c.UnsafeBits()
+		return p
+	}
+	if p.data = c.UnsafeBytes(); p.width == 0 {
+		p.offsets = c.UnsafeOffsets()
+	}
+	return p
+}
+
+func (p *part) append(dst []byte, row int) []byte {
+	switch p.form {
+	case boolean:
+		return append(dst, p.data[(p.bit+row)>>3]>>((p.bit+row)&7)&1)
+	case fixed:
+		return append(dst, p.data[row*p.width:][:p.width]...)
+	case last:
+		return append(dst, p.data[p.offsets[row]:p.offsets[row+1]]...)
+	case escaped:
+		return appendEscaped(dst, p.data[p.offsets[row]:p.offsets[row+1]])
+	}
+	value := p.data[row*p.width:][:p.width]
+	if p.width == 8 {
+		return binary.BigEndian.AppendUint64(dst, binary.LittleEndian.Uint64(value)^uint64(p.flip)<<56)
+	}
+	dst = append(dst, value[p.width-1]^p.flip)
+	for i := p.width - 2; i >= 0; i-- {
+		dst = append(dst, value[i])
+	}
+	return dst
+}
+
+func appendEscaped(dst, value []byte) []byte {
+	for {
+		i := bytes.IndexByte(value, 0)
+		if i < 0 {
+			return append(append(dst, value...), 0, 1)
+		}
+		dst, value = append(append(dst, value[:i]...), 0, 0xFF), value[i+1:]
+	}
+}
+
+// AppendValue encodes one value of type t that is not NULL, as the last column
+// of a key or as an earlier one.
+func AppendValue(dst []byte, t column.Type, v column.Value, isLast bool) []byte {
+	p := layout(t, isLast)
+	switch p.form {
+	case boolean:
+		if v.Bool() {
+			return append(dst, 1)
+		}
+		return append(dst, 0)
+	case fixed, last:
+		return append(dst, v.Text()...)
+	case escaped:
+		return appendEscaped(dst, []byte(v.Text()))
+	}
+	var wide [16]byte
+	if t.Kind() == column.Decimal {
+		binary.BigEndian.PutUint64(wide[:], uint64(v.Decimal().Hi))
+		binary.BigEndian.PutUint64(wide[8:], v.Decimal().Lo)
+	} else {
+		binary.BigEndian.PutUint64(wide[8:], v.Uint())
+	}
+	wide[16-p.width] ^= p.flip
+	return append(dst, wide[16-p.width:]...)
+}
+
+// ErrMalformed means that bytes are not a key of the given types.
+var ErrMalformed = errors.New("the bytes are not an encoded key of these columns")
+
+// Decode appends the values of one key to the editors of its columns. After an
+// error some of them may have a row more than the others.
+func Decode(cols []column.Editor, key []byte) error {
+	for i, e := range cols {
+		p := layout(e.Type(), i == len(cols)-1)
+		if len(key) < p.width {
+			return ErrMalformed
+		}
+		value, rest := key[:p.width], key[p.width:]
+		var err error
+		switch p.form {
+		case boolean:
+			e.AppendBool(value[0] != 0)
+		case number:
+			slot := e.UnsafeExtendFixed(1)
+			copy(slot, value)
+			slot[0] ^= p.flip
+			slices.Reverse(slot)
+		case fixed:
+			err = e.AppendBytes(value)
+		case last:
+			rest, err = nil, e.AppendBytes(key)
+		case escaped:
+			var ended bool
+			if value, rest, ended = bytes.Cut(key, []byte{0, 1}); !ended {
+				return ErrMalformed
+			}
+			err = e.AppendBytes(bytes.ReplaceAll(value, []byte{0, 0xFF}, []byte{0}))
+		}
+		if err != nil {
+			return err
+		}
+		key = rest
+	}
+	if len(key) > 0 {
+		return ErrMalformed
+	}
+	return nil
+}
