@@ -49,6 +49,24 @@ func (n *node) requireClosed() {
 	}
 }
 
+// dropLead makes the offsets start at 0, so that growing a slice of a long
+// column does not copy all that came before the slice.
+func (n *node) dropLead() {
+	first := n.ends()[0]
+	if first == 0 {
+		return
+	}
+	if size := n.end() - int(first); n.typ.kind.hasBytes() {
+		n.values.cut(int(first), size)
+	} else {
+		n.kid(0).narrow(int(first), size)
+	}
+	n.offsets.own(0)
+	for i, ends := 0, n.ends(); i < len(ends); i++ {
+		ends[i] -= first
+	}
+}
+
 // undo takes back a failed append to what were rows rows.
 func (n *node) undo(rows int, err error) error {
 	if err != nil {
@@ -151,6 +169,7 @@ func appendBytes[S string | []byte](n *node, v S) error {
 		return &ValueError{Row: n.rows, Err: err}
 	}
 	if n.typ.kind != FixedBinary {
+		n.dropLead()
 		end := len(n.values.data) + len(v)
 		if err := checkOffset(end); err != nil {
 			return err
@@ -215,7 +234,8 @@ func (n *node) checkSource(src window) error {
 	return nil
 }
 
-// AppendView adds a copy of the rows of src, which has the same type.
+// AppendView adds a copy of the rows of src, which has the same type. It may
+// drop those rows of a list's child that come before its first list.
 func (e Editor) AppendView(src View) error {
 	n, w := e.node(), src.window()
 	if err := n.checkSource(w); err != nil {
@@ -231,6 +251,7 @@ func (n *node) appendWindow(w window) error {
 	}
 	n.requireClosed()
 	if n.typ.kind.hasOffsets() {
+		n.dropLead()
 		bounds := w.bounds()
 		if err := checkOffset(n.end() + int(bounds[w.n]-bounds[0])); err != nil {
 			return err

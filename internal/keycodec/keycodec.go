@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/bitmap"
 	"github.com/cowseg/cowseg/internal/bufpool"
 )
 
@@ -45,6 +46,9 @@ func (k *Keys) Slices(dst [][]byte) [][]byte {
 	}
 	return dst
 }
+
+// Size returns the bytes of memory in use.
+func (k *Keys) Size() int64 { return int64(len(k.data) + 8*len(k.ends)) }
 
 // Free gives the memory back and leaves k empty.
 func (k *Keys) Free() {
@@ -97,6 +101,43 @@ func (k *Keys) Append(cols []column.View) {
 	if cap(k.data) != cap(pooled) { // escapes outgrew it
 		bufpool.Put(pooled)
 	}
+}
+
+// AppendSequences adds every row of a sequence column: no bytes for NULL, which
+// is lowest, else 01 and the value as a key of one column.
+func (k *Keys) AppendSequences(c column.View) {
+	k.Reserve(c.Len(), Size([]column.View{c})+c.Len())
+	p := newPart(c, true)
+	valid, at := c.UnsafeValidity()
+	for row := range c.Len() {
+		if valid == nil || bitmap.Get(valid, at+row) {
+			k.data = p.append(append(k.data, 1), row)
+		}
+		k.ends = append(k.ends, len(k.data))
+	}
+}
+
+// Sequence encodes one value as [Keys.AppendSequences] does.
+func Sequence(t column.Type, v column.Value) []byte {
+	if v.IsNull() {
+		return nil
+	}
+	return AppendValue([]byte{1}, t, v, true)
+}
+
+// DecodeSequences returns the column of these encoded sequence values.
+func DecodeSequences(t column.Type, values [][]byte) (*column.Column, error) {
+	m := column.New(t)
+	defer m.Release()
+	cols := []column.Editor{m.Edit()}
+	for _, value := range values {
+		if len(value) == 0 {
+			cols[0].AppendNulls(1)
+		} else if err := Decode(cols, value[1:]); err != nil {
+			return nil, err
+		}
+	}
+	return m.Freeze()
 }
 
 // A part reads one key column.

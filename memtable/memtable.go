@@ -1,0 +1,173 @@
+package memtable
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/bufpool"
+	"github.com/cowseg/cowseg/internal/keycodec"
+)
+
+// A block is small if the bookkeeping for its columns would rival its values.
+// Small blocks are joined until the result is not small any more.
+const (
+	smallRows        = 512
+	smallColumnBytes = 16 << 10
+)
+
+// deleteSource marks the pick of a row that is a delete, and so has no values.
+const deleteSource = math.MaxUint32
+
+// Memtable holds rows in arrival order. It is for one goroutine at a time.
+type Memtable struct {
+	schema *block.Schema
+	parts  []*block.Block
+	tail   *block.Mutable // small blocks being joined; it follows parts
+	bytes  int64
+
+	// For each row, in arrival order:
+	picks     []column.Pick
+	keys      keycodec.Keys // if the schema has a key
+	sequences keycodec.Keys // if it has a sequence column
+}
+
+// New returns an empty memtable for rows of s.
+func New(s *block.Schema) *Memtable { return &Memtable{schema: s} }
+
+// Len returns the number of rows, deletes and repeats included.
+func (m *Memtable) Len() int { return len(m.picks) }
+
+// Size returns the bytes that m holds or shares.
+func (m *Memtable) Size() int64 {
+	return m.bytes + 8*int64(len(m.picks)) + m.keys.Size() + m.sequences.Size()
+}
+
+// Apply adds the rows of b, which it borrows, as writes, or as deletes where
+// deletes, if not nil, is true. Columns match by name. A block of deletes alone
+// needs only the key and sequence columns. After an error m is as it was.
+func (m *Memtable) Apply(b block.View, deletes []bool) error {
+	if deletes != nil && len(deletes) != b.Len() {
+		return fmt.Errorf("%d delete marks were given for %d rows", len(deletes), b.Len())
+	}
+	if rows := m.Len() + b.Len(); rows > math.MaxInt32 {
+		return &column.LimitError{Limit: "rows in a memtable", Max: math.MaxInt32, Got: int64(rows)}
+	}
+	key, err := m.find(b, m.schema.Key()...)
+	if err != nil {
+		return err
+	}
+	if len(key) == 0 && slices.Contains(deletes, true) {
+		return errors.New("rows without a key cannot be deleted")
+	}
+	var sequence []column.View
+	if at := m.schema.Sequence(); at >= 0 {
+		if sequence, err = m.find(b, at); err != nil {
+			return err
+		}
+	}
+	var first column.Pick
+	if b.Len() > 0 && (deletes == nil || slices.Contains(deletes, false)) {
+		if first, err = m.hold(b); err != nil {
+			return err
+		}
+	}
+	m.picks = bufpool.Grow(m.picks, b.Len())
+	for row := range b.Len() {
+		pick := column.Pick{Source: first.Source, Row: first.Row + uint32(row)}
+		if deletes != nil && deletes[row] {
+			pick.Source = deleteSource
+		}
+		m.picks = append(m.picks, pick)
+	}
+	if key != nil {
+		m.keys.Append(key)
+	}
+	if sequence != nil {
+		m.sequences.AppendSequences(sequence[0])
+	}
+	return nil
+}
+
+func (m *Memtable) find(b block.View, fields ...int) ([]column.View, error) {
+	var cols []column.View
+	for _, i := range fields {
+		f := m.schema.Field(i)
+		at, err := b.Schema().Find(f.Name)
+		if err != nil {
+			return nil, err
+		}
+		c := b.Column(at)
+		if !c.Type().Equal(f.Type) {
+			return nil, fmt.Errorf("column %q is %v, but the schema says %v", f.Name, c.Type(), f.Type)
+		}
+		if i != m.schema.Sequence() && c.NullCount() > 0 {
+			return nil, fmt.Errorf("key column %q: %w", f.Name, block.ErrNull)
+		}
+		cols = append(cols, c)
+	}
+	return cols, nil
+}
+
+func (m *Memtable) small(rows int, size int64) bool {
+	return rows < smallRows && size < int64(m.schema.Len())*smallColumnBytes
+}
+
+// hold keeps the rows of b and returns where the first of them is.
+func (m *Memtable) hold(b block.View) (column.Pick, error) {
+	for _, f := range m.schema.Fields() {
+		if _, err := b.Schema().Find(f.Name); err != nil {
+			return column.Pick{}, err
+		}
+	}
+	part, err := b.Conform(m.schema)
+	if err != nil {
+		return column.Pick{}, err
+	}
+	size := part.View().Size()
+	small := m.small(b.Len(), size)
+	m.bytes += size
+	if small && m.tail != nil {
+		e := m.tail.Edit()
+		first := column.Pick{Source: uint32(len(m.parts)), Row: uint32(e.Len())}
+		// If offsets overflow, the block starts a part of its own.
+		if m.small(e.Len()/8, e.Size()/8) && e.AppendView(part.View()) == nil {
+			part.Release()
+			return first, nil
+		}
+	}
+	m.closeTail()
+	first := column.Pick{Source: uint32(len(m.parts))}
+	if small {
+		m.tail = part.Mutate() // copied only if another block joins it
+	} else {
+		m.parts = append(m.parts, part)
+	}
+	return first, nil
+}
+
+func (m *Memtable) closeTail() {
+	if m.tail == nil {
+		return
+	}
+	part, err := m.tail.Freeze()
+	if err != nil {
+		panic("memtable: whole blocks did not join into a whole block: " + err.Error())
+	}
+	m.parts, m.tail = append(m.parts, part), nil
+}
+
+// Release drops all rows and leaves m empty.
+func (m *Memtable) Release() {
+	for _, part := range m.parts {
+		part.Release()
+	}
+	m.tail.Release()
+	bufpool.Put(m.picks)
+	m.keys.Free()
+	m.sequences.Free()
+	*m = Memtable{schema: m.schema}
+}

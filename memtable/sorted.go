@@ -1,0 +1,150 @@
+package memtable
+
+import (
+	"bytes"
+
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/bufpool"
+	"github.com/cowseg/cowseg/internal/keycodec"
+)
+
+// Sorted is the rows of a memtable by key, numbered from 0 in key order. Without
+// a key, each row counts as its own, in arrival order. It is safe for concurrent
+// use until Release, which ends every slice that it returned.
+type Sorted struct {
+	rows    Memtable
+	horizon []byte
+
+	// All three are nil if the rows came in key order with no repeat.
+	order   []uint32 // rows by key, then by arrival
+	starts  []uint32 // where each key starts in order, and the end; nil if no key repeats
+	winners []uint32 // the last row of each key that is not stale; nil if no key repeats
+}
+
+// Step is what one or more like rows, one after the other, do to their key.
+type Step struct {
+	Delete bool
+	// Sequence compares with bytes.Compare as the sequence values do. It is empty
+	// for NULL, and if there is no sequence column.
+	Sequence []byte
+	Rows     int
+	// Stale counts the rows that came next and were dropped, because their
+	// sequence values were lower.
+	Stale int
+}
+
+// Sort moves the rows of m into the result and leaves m empty. Of the rows of one
+// key, the last wins whose sequence value is at least that of the winner before
+// it. A delete below horizon, which is NULL or fits the sequence column, holds
+// back nothing.
+func (m *Memtable) Sort(horizon column.Value) *Sorted {
+	m.closeTail()
+	s := &Sorted{rows: *m}
+	*m = Memtable{schema: m.schema}
+	if at := m.schema.Sequence(); at >= 0 {
+		s.horizon = keycodec.Sequence(m.schema.Field(at).Type, horizon)
+	}
+	if strictlyAscending(&s.rows.keys) {
+		return s
+	}
+	items := sortKeys(&s.rows.keys)
+	defer bufpool.Put(items)
+	s.order = bufpool.Get[uint32](len(items))
+	keys := 0
+	for i, it := range items {
+		if s.order[i] = it.row; it.word != repeated {
+			keys++
+		}
+	}
+	if keys == len(items) {
+		return s
+	}
+	s.starts, s.winners = bufpool.Get[uint32](keys + 1)[:0], bufpool.Get[uint32](keys)
+	for i, it := range items {
+		if it.word != repeated {
+			s.starts = append(s.starts, uint32(i))
+		}
+	}
+	s.starts = append(s.starts, uint32(len(items)))
+	var steps []Step
+	for key := range s.winners {
+		steps, s.winners[key] = s.fold(steps[:0], key)
+	}
+	return s
+}
+
+// Len returns the number of distinct keys.
+func (s *Sorted) Len() int {
+	if s.winners != nil {
+		return len(s.winners)
+	}
+	return s.rows.Len()
+}
+
+func (s *Sorted) winner(key int) uint32 {
+	switch {
+	case s.winners != nil:
+		return s.winners[key]
+	case s.order != nil:
+		return s.order[key]
+	}
+	return uint32(key)
+}
+
+// Key returns a key as [block.Schema.EncodeKeys] encodes it, or nil if the schema
+// has none. It must not be written.
+func (s *Sorted) Key(key int) []byte {
+	if s.rows.keys.Len() == 0 {
+		return nil
+	}
+	return s.rows.keys.At(int(s.winner(key)))
+}
+
+// AppendSteps appends what the rows of a key do, in order; the last step is the
+// winner's. Whatever is stored under the key, the steps that apply to it are
+// those from the first whose sequence value is at least the stored one.
+func (s *Sorted) AppendSteps(dst []Step, key int) []Step {
+	if s.starts == nil {
+		return append(dst, s.step(s.winner(key)))
+	}
+	dst, _ = s.fold(dst, key)
+	return dst
+}
+
+func (s *Sorted) step(row uint32) Step {
+	step := Step{Delete: s.rows.picks[row].Source == deleteSource, Rows: 1}
+	if s.rows.sequences.Len() > 0 {
+		step.Sequence = s.rows.sequences.At(int(row))
+	}
+	return step
+}
+
+func (s *Sorted) fold(dst []Step, key int) (steps []Step, winner uint32) {
+	rows := s.order[s.starts[key]:s.starts[key+1]]
+	dst, winner = append(dst, s.step(rows[0])), rows[0]
+	for _, row := range rows[1:] {
+		last, next := &dst[len(dst)-1], s.step(row)
+		order := bytes.Compare(next.Sequence, last.Sequence)
+		forgotten := last.Delete && bytes.Compare(last.Sequence, s.horizon) < 0
+		switch {
+		case order < 0 && !forgotten:
+			last.Stale++
+			continue
+		case order == 0 && next.Delete == last.Delete:
+			last.Rows++
+		default:
+			dst = append(dst, next)
+		}
+		winner = row
+	}
+	return dst, winner
+}
+
+// Release drops the rows. Columns that were taken from s stay valid.
+func (s *Sorted) Release() {
+	s.rows.Release()
+	bufpool.Put(s.order)
+	bufpool.Put(s.starts)
+	bufpool.Put(s.winners)
+	s.order, s.starts, s.winners = nil, nil, nil
+}
