@@ -67,20 +67,20 @@ func (m *Memory) Remove(ctx context.Context, name string) error {
 
 // PutIfAbsent implements Store.
 func (m *Memory) PutIfAbsent(ctx context.Context, name string, data []byte) error {
-	return m.put(ctx, name, bytes.Clone(data), false)
+	return m.put(ctx, name, bytes.Clone(data), rand.Text(), false)
 }
 
 // Put implements Store.
 func (m *Memory) Put(ctx context.Context, name string, data []byte) error {
-	return m.put(ctx, name, bytes.Clone(data), true)
+	return m.put(ctx, name, bytes.Clone(data), rand.Text(), true)
 }
 
 // put consumes data.
-func (m *Memory) put(ctx context.Context, name string, data []byte, replace bool) error {
+func (m *Memory) put(ctx context.Context, name string, data []byte, tag string, replace bool) error {
 	if err := admit(ctx, name); err != nil {
 		return err
 	}
-	object := &memoryObject{data: data, modTime: time.Now(), tag: rand.Text()}
+	object := &memoryObject{data: data, modTime: time.Now(), tag: tag}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if _, taken := m.files[name]; taken && !replace {
@@ -123,7 +123,10 @@ type memoryWriter struct {
 	name  string
 	data  bytes.Buffer
 	ended bool
+	tag   string
 }
+
+func (w *memoryWriter) Tag() string { return w.tag }
 
 func (w *memoryWriter) Write(p []byte) (int, error) {
 	if w.ended {
@@ -140,8 +143,8 @@ func (w *memoryWriter) Finish() error {
 		return &fs.PathError{Op: "finish", Path: w.name, Err: fs.ErrClosed}
 	}
 	data := w.data.Bytes()
-	w.ended, w.data = true, bytes.Buffer{}
-	return w.store.put(w.ctx, w.name, data, false)
+	w.ended, w.data, w.tag = true, bytes.Buffer{}, rand.Text()
+	return w.store.put(w.ctx, w.name, data, w.tag, false)
 }
 
 func (w *memoryWriter) Abort() error {

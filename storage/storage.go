@@ -82,11 +82,9 @@ type File interface {
 	Close() error
 }
 
-// Tagged is a File that can be told from others that have had its name. A
-// cache keeps the bytes of such files only.
+// Tagged is a File, or a finished Writer, whose file can be told from others
+// that have had its name. A cache keeps the bytes of such files only.
 type Tagged interface {
-	File
-
 	// Tag differs, in any process, between files of one name whose bytes
 	// differ. It is empty if the store cannot tell.
 	Tag() string
@@ -101,6 +99,13 @@ type Cached interface {
 	// Evict drops every copy of the file's bytes: later reads go to the
 	// source. It is safe for concurrent use.
 	Evict()
+}
+
+// LazyOpener is a store whose Open fetches bytes in advance, and which can
+// leave that out for a cache that may have them already.
+type LazyOpener interface {
+	// OpenLazily is Open, but learns only the file's size and tag.
+	OpenLazily(ctx context.Context, name string) (File, error)
 }
 
 // Info describes a listed file.

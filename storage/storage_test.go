@@ -27,6 +27,11 @@ func TestLocalConforms(t *testing.T) {
 	})
 }
 
+func TestOnePutWinsEachCrowdedRace(t *testing.T) {
+	storetest.Race(t, storage.NewMemory(), 50, 8)
+	storetest.Race(t, storage.NewLocal(t.TempDir()), 20, 8)
+}
+
 func TestReadingALocalStoreMakesNoFolder(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "typo")
 	s := storage.NewLocal(dir)

@@ -29,6 +29,9 @@ import (
 
 const tempPrefix, tempSuffix = ".cowseg-", ".tmp"
 
+// TempName returns a new name for which IsTemp holds.
+func TempName() string { return tempPrefix + rand.Text() + tempSuffix }
+
 // IsTemp reports whether a slash-separated name is a put's temporary file.
 func IsTemp(name string) bool {
 	base := path.Base(name)
@@ -109,7 +112,7 @@ func (d *Dir) stage(name string, data []byte) (temp, target string, err error) {
 	if target, err = d.locate(name); err != nil {
 		return "", "", err
 	}
-	temp = filepath.Join(filepath.Dir(target), tempPrefix+rand.Text()+tempSuffix)
+	temp = filepath.Join(filepath.Dir(target), TempName())
 	f, err := d.create(temp)
 	if err != nil {
 		return "", "", err

@@ -1,6 +1,7 @@
 package localdir
 
 import (
+	"fmt"
 	"io"
 	"time"
 )
@@ -30,6 +31,7 @@ type WriteHandle interface {
 	Sync() error
 	// WriteBack hints that a range may go to the disk now. It promises nothing.
 	WriteBack(off, n int64)
+	Stat() (Stat, error)
 }
 
 // ReadHandle is a file open for reading.
@@ -52,4 +54,8 @@ type Stat struct {
 	Regular bool
 	Shared  bool   // it has more than one hard link
 	Inode   uint64 // 0 if unknown
+}
+
+func (st Stat) tag() string {
+	return fmt.Sprintf("%x-%x-%x", st.Inode, st.ModTime.UnixNano(), st.Size)
 }

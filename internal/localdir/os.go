@@ -3,6 +3,7 @@ package localdir
 import (
 	"io/fs"
 	"os"
+	"time"
 )
 
 // OS is the operating system's FS.
@@ -59,6 +60,13 @@ func (OS) Stat(path string) (Stat, error) { return toStat(os.Stat(path)) }
 type osFile struct{ *os.File }
 
 func (f osFile) Stat() (Stat, error) { return toStat(f.File.Stat()) }
+
+// Sync first gives the file an exact time. The kernel's own ticks every few
+// milliseconds and inodes are reused, so two files could share a tag.
+func (f osFile) Sync() error {
+	_ = os.Chtimes(f.Name(), time.Time{}, time.Now()) // the coarse time will do otherwise
+	return f.File.Sync()
+}
 
 func toStat(info fs.FileInfo, err error) (Stat, error) {
 	if err != nil {

@@ -62,9 +62,7 @@ func (r *Reader) Path() string { return r.path }
 func (r *Reader) Size() int64 { return r.stat.Size }
 
 // Tag is storage.Tagged's.
-func (r *Reader) Tag() string {
-	return fmt.Sprintf("%x-%x-%x", r.stat.Inode, r.stat.ModTime.UnixNano(), r.stat.Size)
-}
+func (r *Reader) Tag() string { return r.stat.tag() }
 
 // Close releases the file.
 func (r *Reader) Close() error { return r.f.Close() }

@@ -28,6 +28,7 @@ type Writer struct {
 	out     eagerFile
 	buf     *bufio.Writer // nil once the file is closed
 	settled bool          // finished or removed
+	stat    Stat          // set by Finish
 }
 
 // Create is storage.Files's.
@@ -68,12 +69,18 @@ func (w *Writer) Finish() error {
 	if err == nil {
 		err = w.out.f.Sync()
 	}
+	if err == nil {
+		w.stat, err = w.out.f.Stat()
+	}
 	if err = errors.Join(err, w.close()); err == nil {
 		err = w.fs.SyncDir(filepath.Dir(w.path))
 	}
 	w.settled = err == nil
 	return err
 }
+
+// Tag is storage.Tagged's.
+func (w *Writer) Tag() string { return w.stat.tag() }
 
 // Abort removes the file unless it was finished.
 func (w *Writer) Abort() error {

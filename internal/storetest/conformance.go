@@ -66,6 +66,12 @@ func filesReadBack(t *testing.T, s storage.Store) {
 		require.NoError(t, w.Finish())
 		require.NoError(t, w.Abort())
 		RequireFile(t, s, name, data)
+
+		f, err := s.Open(t.Context(), name)
+		require.NoError(t, err)
+		assert.NotEmpty(t, tagOf(f))
+		assert.Equal(t, tagOf(f), tagOf(w))
+		require.NoError(t, f.Close())
 	}
 }
 
@@ -170,12 +176,14 @@ func createSparesExisting(t *testing.T, s storage.Store) {
 	}
 }
 
-func oneWinner(t *testing.T, s storage.Store) {
-	const rounds, racers = 5, 8
+// oneWinner is small because SeaweedFS makes each racer wait for seconds.
+func oneWinner(t *testing.T, s storage.Store) { Race(t, s, 1, 3) }
+
+// Race has racers put one name at once, for several rounds, in an empty store.
+func Race(t *testing.T, s storage.Store, rounds, racers int) {
 	for round := range rounds {
 		name := fmt.Sprint("log/", round)
-		var errs [racers]error
-		var seen [racers][]byte
+		errs, seen := make([]error, racers), make([][]byte, racers)
 		var race sync.WaitGroup
 		for i := range racers {
 			race.Go(func() {
@@ -188,7 +196,7 @@ func oneWinner(t *testing.T, s storage.Store) {
 			})
 		}
 		race.Wait()
-		winner := slices.Index(errs[:], nil)
+		winner := slices.Index(errs, nil)
 		require.GreaterOrEqual(t, winner, 0, "nobody won: %v", errs)
 		for i := range racers {
 			if i != winner {
@@ -227,7 +235,7 @@ func openFileKeepsItsBytes(t *testing.T, s storage.Store) {
 	g, err := s.Open(t.Context(), "f")
 	require.NoError(t, err)
 	defer g.Close()
-	assert.NotEqual(t, f.(storage.Tagged).Tag(), g.(storage.Tagged).Tag())
+	assert.NotEqual(t, tagOf(f), tagOf(g))
 }
 
 func listing(t *testing.T, s storage.Store) {

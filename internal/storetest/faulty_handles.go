@@ -94,8 +94,12 @@ func (f *faultyFile) ReadAt(ctx context.Context, p []byte, off int64) error {
 	})
 }
 
-func (f *faultyFile) Tag() string {
-	if tagged, ok := f.File.(storage.Tagged); ok {
+func (f *faultyFile) Tag() string { return tagOf(f.File) }
+
+func (w *faultyWriter) Tag() string { return tagOf(w.inner) }
+
+func tagOf[Handle any](h Handle) string {
+	if tagged, ok := any(h).(storage.Tagged); ok {
 		return tagged.Tag()
 	}
 	return ""

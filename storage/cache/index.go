@@ -1,0 +1,104 @@
+package cache
+
+import (
+	"container/list"
+	"slices"
+)
+
+// index lists the blocks on disk, as a segmented LRU.
+type index struct {
+	byName    map[nameDigest]map[blockKey]*entry
+	cold, hot list.List // of *entry, the most recent first
+	space     int64
+	hotSpace  int64
+	hotLimit  int64
+}
+
+type entry struct {
+	key   blockKey
+	place *list.Element
+	hot   bool
+
+	// A scan takes many small reads to get through a block, and those are one
+	// use. What shows a second is a read that begins where a recent one did, or
+	// more bytes read than the block has.
+	starts [4]int32 // offsets plus one, the latest first
+	served int
+}
+
+func newIndex(size int64) index {
+	return index{byName: make(map[nameDigest]map[blockKey]*entry), hotLimit: size / 5 * 4}
+}
+
+func (x *index) len() int64 { return int64(x.cold.Len() + x.hot.Len()) }
+
+func (x *index) get(key blockKey) *entry { return x.byName[key.name][key] }
+
+// add lists a new block as cold.
+func (x *index) add(key blockKey) *entry {
+	e := &entry{key: key}
+	e.place = x.cold.PushFront(e)
+	if x.byName[key.name] == nil {
+		x.byName[key.name] = make(map[blockKey]*entry)
+	}
+	x.byName[key.name][key] = e
+	x.space += key.space()
+	return e
+}
+
+func (x *index) remove(e *entry) {
+	x.unlink(e)
+	x.space -= e.key.space()
+	delete(x.byName[e.key.name], e.key)
+	if len(x.byName[e.key.name]) == 0 {
+		delete(x.byName, e.key.name)
+	}
+}
+
+func (x *index) unlink(e *entry) {
+	if e.hot {
+		x.hot.Remove(e.place)
+		x.hotSpace -= e.key.space()
+	} else {
+		x.cold.Remove(e.place)
+	}
+}
+
+// touch records a read of n bytes at off.
+func (x *index) touch(e *entry, off, n int) {
+	if n == 0 {
+		return
+	}
+	start := int32(off) + 1
+	e.served += n
+	if e.hot || e.served > e.key.length || slices.Contains(e.starts[:], start) {
+		x.heat(e)
+		return
+	}
+	copy(e.starts[1:], e.starts[:])
+	e.starts[0] = start
+	x.cold.MoveToFront(e.place)
+}
+
+// heat makes a block the hottest, and cools those that no longer fit.
+func (x *index) heat(e *entry) {
+	if e.hot {
+		x.hot.MoveToFront(e.place)
+		return
+	}
+	x.unlink(e)
+	e.hot, e.place = true, x.hot.PushFront(e)
+	for x.hotSpace += e.key.space(); x.hotSpace > x.hotLimit; {
+		last := x.hot.Back().Value.(*entry)
+		x.unlink(last)
+		last.hot, last.place = false, x.cold.PushFront(last)
+	}
+}
+
+// victim is the block to evict next, or nil if all are hot.
+func (x *index) victim() *entry {
+	if last := x.cold.Back(); last != nil {
+		return last.Value.(*entry)
+	}
+	return nil
+}

@@ -1,0 +1,162 @@
+package s3
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
+
+	"github.com/cowseg/cowseg/storage"
+)
+
+const (
+	minPartSize = 5 << 20 // S3's limit
+	maxPartSize = 5 << 30
+)
+
+// Options configures a Store. The zero value takes what it needs from the
+// environment.
+type Options struct {
+	// Endpoint is the server's URL, such as "http://127.0.0.1:8333". The default
+	// is AWS_ENDPOINT_URL_S3, then AWS_ENDPOINT_URL, then Amazon S3.
+	Endpoint string
+
+	// Region defaults to AWS_REGION, then AWS_DEFAULT_REGION. Failing those,
+	// Amazon S3 is asked, and any other server gets "us-east-1".
+	Region string
+
+	// AccessKey, SecretKey and SessionToken are static credentials. The default
+	// is AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, then the
+	// profile AWS_PROFILE of the shared credentials and config files.
+	AccessKey, SecretKey, SessionToken string
+
+	// Attempts is how often a request is tried; 8 by default.
+	Attempts int
+
+	// Backoff bounds the pause before the second attempt; 100 ms by default.
+	// It doubles with each attempt, up to 64 times this.
+	Backoff time.Duration
+
+	// StallTimeout ends an attempt that has moved no byte for this long; 30 s by
+	// default.
+	StallTimeout time.Duration
+
+	// PartSize is the size above which a file goes up in parts; 8 MiB by default
+	// and at least 5 MiB. A Writer holds up to four parts in memory. S3 allows
+	// 10,000 parts, so their size doubles after each thousand.
+	PartSize int
+
+	// ReadBuffer bounds the fetched bytes kept for all open files; 64 MiB by
+	// default and at least 16 MiB.
+	ReadBuffer int64
+}
+
+func (o Options) withDefaults() (Options, error) {
+	o.Endpoint = cmp.Or(o.Endpoint, os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), "https://s3.amazonaws.com")
+	o.Region = cmp.Or(o.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"))
+	o.Attempts = cmp.Or(o.Attempts, 8)
+	o.Backoff = cmp.Or(o.Backoff, 100*time.Millisecond)
+	o.StallTimeout = cmp.Or(o.StallTimeout, 30*time.Second)
+	o.PartSize = cmp.Or(o.PartSize, 8<<20)
+	o.ReadBuffer = cmp.Or(o.ReadBuffer, 64<<20)
+	switch {
+	case o.Attempts < 0 || o.Backoff < 0 || o.StallTimeout < 0:
+		return o, errors.New("s3: Attempts, Backoff and StallTimeout cannot be negative")
+	case o.PartSize < minPartSize || int64(o.PartSize) > maxPartSize:
+		return o, fmt.Errorf("s3: a PartSize of %d bytes is outside S3's range of 5 MiB to 5 GiB", o.PartSize)
+	case o.ReadBuffer < 16<<20:
+		return o, fmt.Errorf("s3: a ReadBuffer of %d bytes is below the least, 16 MiB", o.ReadBuffer)
+	}
+	return o, nil
+}
+
+// parseLocation splits "s3://bucket/prefix". The prefix is empty or ends in a
+// slash. As in the AWS command line, nothing in it is escaped.
+func parseLocation(location string) (bucket, prefix string, err error) {
+	rest, ok := strings.CutPrefix(location, "s3://")
+	if !ok {
+		return "", "", fmt.Errorf("%q is not of the form s3://bucket/prefix", location)
+	}
+	bucket, prefix, _ = strings.Cut(strings.TrimRight(rest, "/"), "/")
+	if err := s3utils.CheckValidBucketName(bucket); err != nil {
+		return "", "", fmt.Errorf("%s: %w", location, err)
+	}
+	if prefix == "" {
+		return bucket, "", nil
+	}
+	if err := storage.CheckName(prefix); err != nil {
+		return "", "", fmt.Errorf("%s: %w", location, err)
+	}
+	return bucket, prefix + "/", nil
+}
+
+func (o Options) credentials() (*credentials.Credentials, error) {
+	id, secret, token := o.AccessKey, o.SecretKey, o.SessionToken
+	if id == "" && secret == "" {
+		id, secret, token = os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY"), os.Getenv("AWS_SESSION_TOKEN")
+	}
+	switch {
+	case id != "" && secret != "":
+		return credentials.NewStaticV4(id, secret, token), nil
+	case id != "" || secret != "":
+		return nil, errors.New("S3 credentials are incomplete: both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY are needed")
+	}
+	shared := credentials.NewFileAWSCredentials("", "")
+	value, err := shared.GetWithContext(nil)
+	if err == nil && value.AccessKeyID == "" {
+		err = errors.New("the profile has no keys")
+	}
+	if err != nil {
+		// Not wrapped: a missing credentials file must not pass for a missing table.
+		return nil, errors.New("no S3 credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, " +
+			"or AWS_PROFILE to a profile of ~/.aws/credentials (" + err.Error() + ")")
+	}
+	return shared, nil
+}
+
+// connect builds the client. It sends nothing to the server.
+func (o Options) connect() (*minio.Core, *http.Transport, error) {
+	endpoint, err := url.Parse(o.Endpoint)
+	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || strings.Trim(endpoint.Path, "/") != "" {
+		return nil, nil, fmt.Errorf("the S3 endpoint %q is not of the form http://host:port or https://host; check AWS_ENDPOINT_URL", o.Endpoint)
+	}
+	creds, err := o.credentials()
+	if err != nil {
+		return nil, nil, err
+	}
+	secure := endpoint.Scheme == "https"
+	transport, err := minio.DefaultTransport(secure)
+	if err != nil {
+		return nil, nil, err
+	}
+	transport.MaxIdleConnsPerHost = 64
+	transport.ResponseHeaderTimeout = 0 // StallTimeout covers it
+	if bundle := os.Getenv("AWS_CA_BUNDLE"); bundle != "" && secure {
+		roots := x509.NewCertPool()
+		if pem, err := os.ReadFile(bundle); err != nil || !roots.AppendCertsFromPEM(pem) {
+			return nil, nil, fmt.Errorf("AWS_CA_BUNDLE: %s is not a readable file of PEM certificates", bundle)
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+	}
+	if o.Region == "" && !s3utils.IsAmazonEndpoint(*endpoint) {
+		o.Region = "us-east-1"
+	}
+	client, err := minio.NewCore(endpoint.Host, &minio.Options{
+		Creds: creds, Secure: secure, Region: o.Region, Transport: watchedTransport{transport},
+		MaxRetries: 1, // we retry, for only we can settle a conditional put
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("the S3 endpoint %q: %w", o.Endpoint, err)
+	}
+	return client, transport, nil
+}

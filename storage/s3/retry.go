@@ -1,0 +1,173 @@
+package s3
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+
+	"github.com/cowseg/cowseg/storage"
+)
+
+// retry calls try until it succeeds, fails for a lasting reason, or has used up
+// its attempts. Only in the last case is the error transient.
+func (s *Store) retry(ctx context.Context, try func(context.Context) error) error {
+	for n := 1; ; n++ {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		err := s.attempt(ctx, try)
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case !passing(err):
+			return err
+		case n == s.opts.Attempts:
+			return fmt.Errorf("%w, tried %d times: %w", storage.ErrTransient, n, err)
+		}
+		s.retries.Add(1)
+		limit := s.opts.Backoff << min(n-1, 6)
+		select {
+		case <-time.After(limit/2 + rand.N(limit/2+1)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// attempt is one try, with a watchdog that each byte moved feeds.
+type attempt struct {
+	store    *Store
+	watchdog *time.Timer
+	cancel   context.CancelCauseFunc
+}
+
+type attemptKey struct{}
+
+func (s *Store) attempt(ctx context.Context, try func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	a := &attempt{store: s, cancel: cancel}
+	a.watchdog = time.AfterFunc(s.opts.StallTimeout, func() {
+		cancel(networkError{fmt.Errorf("%s did not answer for %s", s.opts.Endpoint, s.opts.StallTimeout)})
+	})
+	defer a.watchdog.Stop()
+
+	err := try(context.WithValue(ctx, attemptKey{}, a))
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if reply, ok := errors.AsType[minio.ErrorResponse](err); ok {
+		return replyError{reply}
+	}
+	return err
+}
+
+// watchedTransport reports a request's progress and its network faults to its
+// attempt. The client itself would hide their kind, and pause on its own.
+type watchedTransport struct{ http.RoundTripper }
+
+func (t watchedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	a, ok := req.Context().Value(attemptKey{}).(*attempt)
+	if !ok {
+		return t.RoundTripper.RoundTrip(req)
+	}
+	a.store.requests.Add(1)
+	if req.Body != nil {
+		req = req.Clone(req.Context())
+		req.Body = watchedBody{req.Body, a}
+	}
+	resp, err := t.RoundTripper.RoundTrip(req)
+	if err != nil {
+		a.cancel(networkError{err})
+		return nil, err
+	}
+	resp.Body = watchedBody{resp.Body, a}
+	return resp, nil
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	attempt *attempt
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if n > 0 {
+		b.attempt.watchdog.Reset(b.attempt.store.opts.StallTimeout)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		b.attempt.cancel(networkError{err})
+	}
+	return n, err
+}
+
+// networkError is a request or a reply that did not get through. It does not
+// unwrap: a cut connection's io.ErrUnexpectedEOF must not pass for a short file.
+type networkError struct{ cause error }
+
+func (e networkError) Error() string { return "the request did not get through: " + e.cause.Error() }
+
+// misconfigured reports whether the fault lies in the endpoint's name or its TLS.
+func (e networkError) misconfigured() bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](e.cause)
+	_, plain := errors.AsType[tls.RecordHeaderError](e.cause)
+	dns, ok := errors.AsType[*net.DNSError](e.cause)
+	return untrusted || plain || ok && dns.IsNotFound
+}
+
+// replyError is a refusal by the server.
+type replyError struct{ reply minio.ErrorResponse }
+
+func (e replyError) Error() string {
+	text := fmt.Sprintf("%s (%s, HTTP %d)", strings.TrimRight(e.reply.Error(), ".\n"), e.reply.Code, e.reply.StatusCode)
+	switch {
+	case e.reply.Code == minio.NoSuchBucket:
+		return text + "; create the bucket first"
+	case e.reply.StatusCode == http.StatusForbidden:
+		return text + "; check the credentials, and that they may list, get, put and delete there"
+	case e.reply.Region != "" && e.reply.StatusCode != http.StatusNotFound && !e.passing():
+		return text + "; the bucket's region is " + e.reply.Region
+	}
+	return text
+}
+
+func (e replyError) Is(target error) bool {
+	return target == fs.ErrNotExist && e.reply.Code == minio.NoSuchKey ||
+		target == fs.ErrPermission && e.reply.StatusCode == http.StatusForbidden
+}
+
+func (e replyError) passing() bool {
+	switch e.reply.Code {
+	case "ConditionalRequestConflict", "OperationAborted", "InternalError", "RequestTimeout", "SlowDown",
+		"BadDigest", "IncompleteBody":
+		return true
+	}
+	status := e.reply.StatusCode
+	return status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
+		status >= 500 && status != http.StatusNotImplemented
+}
+
+func passing(err error) bool {
+	if e, ok := errors.AsType[networkError](err); ok {
+		return !e.misconfigured()
+	}
+	e, ok := errors.AsType[replyError](err)
+	return ok && e.passing()
+}
+
+// refusedWith reports whether err is a reply with that HTTP status.
+func refusedWith(err error, status int) bool {
+	e, ok := errors.AsType[replyError](err)
+	return ok && e.reply.StatusCode == status
+}
