@@ -1,0 +1,209 @@
+package literal
+
+import (
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+	_ "time/tzdata"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestNumberSpellings(t *testing.T) {
+	for text, want := range map[string]float64{
+		"1,234.5": 1234.5, "1'234": 1234, "1\u00a0234\u00a0567": 1234567, "(12.5)": -12.5, "12-": -12, "\u22123": -3,
+		"+.5": 0.5, "5.": 5, "１２．５": 12.5, "1.2E+3": 1200, "0.10000000000000001": 0.1, "0e999": 0,
+		"1.000000000000000056e-01": 0.1, "5e-324": 5e-324, "1.7976931348623157e308": math.MaxFloat64,
+	} {
+		var n Number
+		require.True(t, n.Parse([]byte(text), Point), text)
+		got, err := n.Float(64)
+		require.NoError(t, err, text)
+		require.Equal(t, want, got, text)
+	}
+	for _, text := range []string{"", "-", ".", "1,23", "1,2345", "1234,567", "0,123", "1,234 567", "1.2.3", "e5", "1e", "0x10", "1_000", "--1", "1.5,000"} {
+		require.False(t, new(Number).Parse([]byte(text), Point), text)
+	}
+}
+
+func TestNumberIsNeverRounded(t *testing.T) {
+	parse := func(text string) *Number {
+		n := new(Number)
+		require.True(t, n.Parse([]byte(text), Point))
+		return n
+	}
+	failure := func(_ float64, err error) error { return err }
+	require.ErrorIs(t, failure(parse("9007199254740993").Float(64)), ErrRounded)
+	require.ErrorIs(t, failure(parse("0.12345678901234567890").Float(64)), ErrRounded)
+	require.ErrorIs(t, failure(parse("16777217").Float(32)), ErrRounded)
+	require.ErrorIs(t, failure(parse("1e39").Float(32)), ErrRange)
+	require.ErrorIs(t, failure(parse("1e-400").Float(64)), ErrRange)
+	_, err := parse("1.5").Int()
+	require.ErrorIs(t, err, ErrFraction)
+	_, err = parse("9223372036854775808").Int()
+	require.ErrorIs(t, err, ErrRange)
+	_, err = parse("18446744073709551616").Uint()
+	require.ErrorIs(t, err, ErrRange)
+	least, err := parse("-9223372036854775808.0").Int()
+	require.NoError(t, err)
+	require.Equal(t, int64(math.MinInt64), least)
+}
+
+// checkNumber compares the quick parsers with the general one, and that with math/big.
+func checkNumber(t require.TestingT, text []byte) {
+	var n Number
+	ok := n.Parse(text, Point)
+	if v, plain := PlainInt(text); plain {
+		want, err := n.Int()
+		require.True(t, ok && err == nil && want == v, "%q", text)
+	}
+	if v, plain := PlainFloat64(text, Point); plain {
+		want, err := n.Float(64)
+		require.True(t, ok && err == nil && math.Float64bits(want) == math.Float64bits(v), "%q", text)
+	}
+	if v, plain := PlainFloat32(text, Point); plain {
+		want, err := n.Float(32)
+		require.True(t, ok && err == nil && want == float64(v), "%q", text)
+	}
+	if v, plain := PlainDecimal(text, Point, 12, 3); plain {
+		_, lo, err := n.Scaled(12, 3)
+		require.True(t, ok && err == nil && lo == uint64(max(v, -v)), "%q", text)
+	}
+	if hi, lo, err := n.Scaled(38, 10); ok && err == nil && n.count > 0 {
+		if want, ok := new(big.Rat).SetString(string(text)); ok {
+			got := new(big.Int).Lsh(new(big.Int).SetUint64(hi), 64)
+			got.Or(got, new(big.Int).SetUint64(lo))
+			require.Zero(t, new(big.Rat).SetFrac(got, big.NewInt(1e10)).Cmp(want.Abs(want)), "%q", text)
+		}
+	}
+}
+
+func TestQuickParsersAgreeWithTheGeneralOne(t *testing.T) {
+	texts := rapid.SliceOfN(rapid.StringMatching(`-?[0-9]{1,19}(\.[0-9]{0,24})?|0\.0{0,6}[1-9][0-9]{15,17}`), 30, 30)
+	rapid.Check(t, func(t *rapid.T) {
+		for _, text := range texts.Draw(t, "texts") {
+			checkNumber(t, []byte(text))
+		}
+	})
+}
+
+func TestEveryPrintedFloatReadsBack(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		for _, f := range rapid.SliceOfN(rapid.Float64(), 30, 30).Draw(t, "floats") {
+			for _, text := range []string{strconv.FormatFloat(f, 'g', -1, 64), strconv.FormatFloat(f, 'g', 17, 64), strconv.FormatFloat(f, 'f', -1, 64)} {
+				var n Number
+				require.True(t, n.Parse([]byte(text), Point), text)
+				got, err := n.Float(64)
+				require.NoError(t, err, text)
+				require.Equal(t, f, got)
+				checkNumber(t, []byte(text))
+			}
+		}
+	})
+}
+
+func FuzzLiteral(f *testing.F) {
+	for _, seed := range []string{"1,234.50", "0.30000000000000004", "16777216", "2024-02-29T01:02:03.5+05:30", "Jan 31, 2024 1:02 PM", "-1e-7"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		checkNumber(t, text)
+		var g Guess
+		g.Observe(text)
+		m, err := ParseMoment(text, 0)
+		if want, strict := time.Parse(time.RFC3339Nano, string(text)); strict == nil && err == nil {
+			seconds, nanos, err := m.In(time.UTC)
+			require.NoError(t, err)
+			require.True(t, want.Equal(time.Unix(seconds, nanos)))
+		}
+	})
+}
+
+func TestMomentSpellings(t *testing.T) {
+	for want, texts := range map[string][]string{
+		"2024-01-31T00:00:00Z": {"2024-01-31", "2024/1/31", "31.01.2024", "31/01/2024", "1/31/2024", "31 Jan 2024", "31-JAN-2024", "January 31, 2024", "2024-01-31 12:00 AM"},
+		"2024-04-03T00:00:00Z": {"03.04.2024"},
+		"2000-02-29T13:05:09.25Z": {
+			"2000-02-29 13:05:09,25", "2000-02-29T18:35:09.250000000000+0530", "2/29/2000 1:05:09.25 pm",
+			"Tue, 29 Feb 2000 13:05:09.25 GMT", "2000-02-29 08:05:09.25-05",
+		},
+		"0001-01-01T00:00:00Z": {"0001-01-01"},
+		"9999-12-31T23:59:59Z": {"9999-12-31t23:59:59z"},
+	} {
+		for _, text := range texts {
+			m, err := ParseMoment([]byte(text), 0)
+			require.NoError(t, err, text)
+			seconds, nanos, err := m.In(time.UTC)
+			require.NoError(t, err)
+			require.Equal(t, want, time.Unix(seconds, nanos).UTC().Format(time.RFC3339Nano), text)
+		}
+	}
+	for _, text := range []string{"", "2023-02-29", "1900-02-29", "1/2/24", "13/13/2024", "2024-01-31 24:00", "2024-01-31 10:00 EST", "2024-01-31T", "10:00:00.1234567891", "2024-01"} {
+		_, err := ParseMoment([]byte(text), 0)
+		require.ErrorIs(t, err, ErrMoment, text)
+	}
+}
+
+func TestWhatHasTwoReadingsIsAnError(t *testing.T) {
+	_, err := ParseMoment([]byte("03/04/2025"), 0)
+	require.ErrorIs(t, err, ErrDateOrder)
+	april, _ := ParseMoment([]byte("03/04/2025"), DayFirst)
+	march, _ := ParseMoment([]byte("03/04/2025"), MonthFirst)
+	require.Equal(t, int64(30), april.Days-march.Days)
+
+	var n Number
+	require.ErrorIs(t, Style{}.Number(&n, []byte("1,234")), ErrMark)
+	require.ErrorIs(t, Style{Wary: true}.Number(&n, []byte("1.234")), ErrMark)
+	require.NoError(t, Style{}.Number(&n, []byte("1.234")))
+	require.ErrorIs(t, Style{Mark: Point}.Number(&n, []byte("1,5")), ErrOtherMark)
+
+	zone, err := time.LoadLocation("America/New_York")
+	require.NoError(t, err)
+	for text, want := range map[string]error{"2024-03-10 02:30": ErrSkipped, "2024-11-03 01:30": ErrRepeated, "2024-11-03 02:30": nil} {
+		m, _ := ParseMoment([]byte(text), 0)
+		_, _, err := m.In(zone)
+		require.Equal(t, want, err, text)
+	}
+}
+
+func TestVerdictLosesNothing(t *testing.T) {
+	for values, want := range map[string]Verdict{
+		"1|-2|NA":                         {Class: Integer},
+		"1|2|2.5":                         {Class: Float},
+		"1|NaN":                           {Class: Float},
+		"1,5|1.234,5":                     {Class: Float},
+		"10001|00501":                     {Class: Text},
+		"+4915112345678":                  {Class: Text},
+		"192.168.100.200":                 {Class: Text},
+		"12345678901234567890|1":          {Class: Decimal},
+		"9007199254740993|0.25":           {Class: Decimal, Scale: 2},
+		"1e999":                           {Class: Text},
+		"NA|US":                           {Class: Text},
+		"NA":                              {Class: Text},
+		"NO":                              {Class: Text},
+		"Yes|no":                          {Class: Boolean},
+		"1|2|about 3":                     {Class: Text, Spoiler: "about 3"},
+		"2024-01-31|2024-01-31 10:00":     {Class: Timestamp},
+		"2024-01-31T10:00:00.1234567Z":    {Class: Timestamp, Zoned: true, Nanos: true},
+		"2024-01-31 10:00Z|2024-01-31":    {Class: Text},
+		"31/01/2024|01/31/2024":           {Class: Text},
+		"10:00:00":                        {Class: Clock},
+		"3:16":                            {Class: Text},
+		"9999-01-31 10:00:00.123456789|":  {Class: Text},
+		strings.Repeat("7", 39) + "|1|NA": {Class: Text},
+	} {
+		var whole, merged Guess
+		for value := range strings.SplitSeq(values, "|") {
+			var one Guess
+			one.Observe([]byte(value))
+			merged.Merge(&one)
+			whole.Observe([]byte(value))
+		}
+		require.Equal(t, want, whole.Verdict(whole.Style()), values)
+		require.Equal(t, whole, merged, values)
+	}
+}

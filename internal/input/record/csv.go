@@ -1,0 +1,344 @@
+package record
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+	"strings"
+)
+
+// Dialect is the syntax of a CSV file.
+type Dialect struct {
+	Separator string // between fields; one or more bytes
+	Newline   string // between records; empty means LF or CRLF
+	Quote     byte   // encloses a field, and stands for itself when doubled; 0 for none
+	Escape    byte   // in quotes, makes a following Quote or Escape literal; 0 for none
+	Padded    bool   // spaces at the start of a field mean nothing
+}
+
+// Check reports whether the parts of the dialect can be told apart.
+func (d Dialect) Check() error {
+	switch newline := d.newline(); {
+	case d.Separator == "":
+		return errors.New("the separator is empty")
+	case strings.Contains(d.Separator, newline) || strings.Contains(newline, d.Separator):
+		return fmt.Errorf("the separator %q and the line end %q overlap", d.Separator, newline)
+	case d.Quote != 0 && strings.IndexByte(d.Separator+newline, d.Quote) >= 0:
+		return fmt.Errorf("the quote %q is part of the separator or the line end", d.Quote)
+	}
+	return nil
+}
+
+func (d Dialect) newline() string {
+	if d.Newline == "" {
+		return "\n"
+	}
+	return d.Newline
+}
+
+// SkipLines returns the length of the first n lines of data, whatever their
+// quotes, and how many it found.
+func (d Dialect) SkipLines(data []byte, n int) (size, lines int) {
+	newline := []byte(d.newline())
+	for ; lines < n && size < len(data); lines++ {
+		_, rest, _ := bytes.Cut(data[size:], newline)
+		size = len(data) - len(rest)
+	}
+	return size, lines
+}
+
+// Cut implements Cutter.
+func (d Dialect) Cut(data []byte, final bool) (int, error) {
+	switch {
+	case final:
+		return len(data), nil
+	case len(d.Separator) > 1 || len(d.Newline) > 1 || d.Padded:
+		// Such borders may overlap, so they cannot be found by looking back.
+		s := newScanner(d, data)
+		for end := 0; ; end = s.pos {
+			if s.cells = s.cells[:0]; !s.record() {
+				return end, nil
+			}
+		}
+	}
+	newline, end := d.newline()[0], 0
+	for pos := 0; ; {
+		quote := -1
+		if d.Quote != 0 {
+			quote = bytes.IndexByte(data[pos:], d.Quote)
+		}
+		if quote < 0 {
+			if i := bytes.LastIndexByte(data[pos:], newline); i >= 0 {
+				end = pos + i + 1
+			}
+			return end, nil
+		}
+		if i := bytes.LastIndexByte(data[pos:pos+quote], newline); i >= 0 {
+			end = pos + i + 1
+		}
+		pos += quote
+		if pos == 0 || data[pos-1] == newline || data[pos-1] == d.Separator[0] {
+			if pos, _ = d.closingQuote(data, pos+1); pos < 0 {
+				return end, nil
+			}
+		}
+		pos++
+	}
+}
+
+// closingQuote finds the end of the quoted text that begins at pos, or -1.
+func (d *Dialect) closingQuote(data []byte, pos int) (end int, escaped bool) {
+	for {
+		i := bytes.IndexByte(data[pos:], d.Quote)
+		if i < 0 {
+			return -1, false
+		}
+		end = pos + i
+		if d.Escape != 0 && d.Escape != d.Quote {
+			escaped = escaped || bytes.IndexByte(data[pos:end], d.Escape) >= 0
+			run := end
+			for run > pos && data[run-1] == d.Escape {
+				run--
+			}
+			if (end-run)%2 == 1 {
+				pos = end + 1
+				continue
+			}
+		}
+		if end+1 == len(data) || data[end+1] != d.Quote {
+			return end, escaped
+		}
+		pos, escaped = end+2, true
+	}
+}
+
+// scanner reads one record after another.
+type scanner struct {
+	Dialect
+	lineEnd string
+	data    []byte
+	pos     int
+	line    int
+	cells   []Cell
+	escaped []int // the last record's cells that hold escapes
+	fault   string
+	open    bool // the last record ended inside quotes
+}
+
+func newScanner(d Dialect, data []byte) *scanner {
+	return &scanner{Dialect: d, lineEnd: d.newline(), data: data}
+}
+
+const (
+	ones  = 0x0101010101010101
+	highs = 0x8080808080808080
+)
+
+// record appends the next record's cells, and reports whether a line end
+// closed it. It does not change the data.
+func (s *scanner) record() bool {
+	data, pos, cells := s.data, s.pos, s.cells
+	separator, newline := s.Separator[0], s.lineEnd[0]
+	separators, newlines := ones*uint64(separator), ones*uint64(newline)
+	simple := len(s.Separator) == 1 && len(s.lineEnd) == 1
+	s.escaped, s.fault = s.escaped[:0], ""
+	for {
+		if s.Padded {
+			for pos < len(data) && data[pos] == ' ' && separator != ' ' {
+				pos++
+			}
+		}
+		var quoted Cell
+		if pos < len(data) && data[pos] == s.Quote && s.Quote != 0 {
+			quoted, pos = s.quoted(pos+1, len(cells))
+		}
+		start := pos
+		for {
+			if pos+8 <= len(data) {
+				word := binary.LittleEndian.Uint64(data[pos:])
+				a, b := word^separators, word^newlines
+				found := ((a-ones)&^a | (b-ones)&^b) & highs
+				if found == 0 {
+					pos += 8
+					continue
+				}
+				pos += bits.TrailingZeros64(found) >> 3
+				if simple {
+					break
+				}
+			}
+			if pos == len(data) || hasPrefix(data[pos:], s.Separator) || hasPrefix(data[pos:], s.lineEnd) {
+				break
+			}
+			pos++
+		}
+		end := pos
+		last := pos == len(data) || data[pos] == newline && (simple || hasPrefix(data[pos:], s.lineEnd))
+		if last && s.Newline == "" {
+			for end > start && data[end-1] == '\r' {
+				end--
+			}
+		}
+		if quoted.end == 0 {
+			cells = append(cells, NewCell(Bare, start, end))
+		} else {
+			cells = append(cells, quoted)
+			if end > start && len(bytes.TrimLeft(data[start:end], " ")) > 0 {
+				s.fault = "text follows a closing quote; a quote inside quotes must be doubled"
+			}
+		}
+		if !last {
+			pos += len(s.Separator)
+			continue
+		}
+		s.cells, s.pos = cells, pos
+		if pos == len(data) {
+			return false
+		}
+		s.pos += len(s.lineEnd)
+		s.line++
+		return true
+	}
+}
+
+func hasPrefix(b []byte, prefix string) bool {
+	return len(b) >= len(prefix) && string(b[:len(prefix)]) == prefix
+}
+
+func (s *scanner) quoted(start, index int) (c Cell, next int) {
+	end, escaped := s.closingQuote(s.data, start)
+	if end < 0 {
+		s.fault, s.open = "a quote is opened and never closed", true
+		return NewCell(Quoted, start, len(s.data)), len(s.data)
+	}
+	if escaped {
+		s.escaped = append(s.escaped, index)
+	}
+	if text := s.data[start:end]; bytes.IndexByte(text, s.lineEnd[0]) >= 0 {
+		s.line += bytes.Count(text, []byte(s.lineEnd))
+	}
+	return NewCell(Quoted, start, end), end + 1
+}
+
+// unescape removes the escapes of the last record, in place.
+func (s *scanner) unescape() {
+	for _, index := range s.escaped {
+		c := s.cells[index]
+		text, n := c.Text(s.data), 0
+		for i := 0; i < len(text); i++ {
+			if i+1 < len(text) && (text[i] == s.Quote ||
+				s.Escape != 0 && text[i] == s.Escape && (text[i+1] == s.Quote || text[i+1] == s.Escape)) {
+				i++
+			}
+			text[n] = text[i]
+			n++
+		}
+		s.cells[index] = NewCell(Quoted, c.Start(), c.Start()+n)
+	}
+}
+
+// CSV tokenizes chunks whose records have a known number of fields.
+type CSV struct {
+	Dialect
+	Width int
+	// Lenient drops records of nothing but separators and spaces, and empty
+	// fields after the last column.
+	Lenient bool
+	// KeepEmptyLines makes an empty line a row if Width is 1.
+	KeepEmptyLines bool
+}
+
+// Tokenize fills g from a chunk, whose bytes it changes.
+func (c CSV) Tokenize(g *Grid, chunk []byte) {
+	g.reset(chunk, c.Width)
+	s := newScanner(c.Dialect, chunk)
+	s.cells = g.Cells
+	for s.pos < len(chunk) {
+		start, line, first := s.pos, s.line, len(s.cells)
+		s.record()
+		row := s.cells[first:]
+		for c.Lenient && len(row) > c.Width && row[len(row)-1].Len() == 0 {
+			row = row[:len(row)-1]
+		}
+		switch {
+		case s.fault != "":
+		case c.KeepEmptyLines && c.Width == 1 && len(row) == 1:
+		case len(row) == 1 && row[0].Len() == 0 && row[0].Kind() == Bare:
+			s.cells = s.cells[:first]
+			continue
+		case c.Lenient && blank(chunk, row):
+			if len(row) > 1 {
+				g.Blank++
+			}
+			s.cells = s.cells[:first]
+			continue
+		case len(row) != c.Width:
+			s.fault = fmt.Sprintf("expected %d fields, found %d", c.Width, len(s.cells)-first)
+		}
+		if s.fault != "" {
+			text := bytes.TrimRight(bytes.TrimSuffix(chunk[start:s.pos], []byte(s.lineEnd)), "\r")
+			g.Faults = append(g.Faults, Fault{Line: line, Text: Excerpt(text), Reason: s.fault, Fatal: s.open})
+			s.cells = s.cells[:first]
+			continue
+		}
+		if len(s.escaped) > 0 {
+			s.unescape()
+		}
+		s.cells = s.cells[:first+c.Width]
+		g.Lines = append(g.Lines, int32(line))
+	}
+	g.Cells, g.Height = s.cells, s.line
+}
+
+// blank reports whether a row holds only spaces, or the end-of-file mark of DOS.
+func blank(data []byte, row []Cell) bool {
+	for _, c := range row {
+		if c.Kind() != Bare {
+			return false
+		}
+		for _, b := range c.Text(data) {
+			if b != ' ' && b != '\t' && b != 0x1a {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// Row is a record of any width, copied out of its text.
+type Row struct {
+	Fields    []string
+	Quoted    int // fields that were in quotes
+	Start     int // its first byte
+	End       int // the byte after its line end
+	Line      int // the lines before it
+	NextLine  int // the lines before the next record
+	Malformed bool
+}
+
+// Head returns the first n records of data. Unless final, a record that no
+// line end closes is left out.
+func (d Dialect) Head(data []byte, n int, final bool) []Row {
+	var rows []Row
+	s := newScanner(d, data)
+	for len(rows) < n && s.pos < len(data) {
+		row := Row{Start: s.pos, Line: s.line}
+		if s.cells = s.cells[:0]; !s.record() && !final {
+			break
+		}
+		row.End, row.NextLine, row.Malformed = s.pos, s.line, s.fault != ""
+		own := newScanner(d, bytes.Clone(data[row.Start:row.End]))
+		own.record()
+		own.unescape()
+		for _, c := range own.cells {
+			row.Fields = append(row.Fields, string(c.Text(own.data)))
+			if c.Kind() == Quoted {
+				row.Quoted++
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
