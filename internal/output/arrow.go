@@ -1,0 +1,48 @@
+package output
+
+import (
+	"bufio"
+	"io"
+
+	"github.com/apache/arrow/go/v17/arrow/ipc"
+
+	"github.com/cowseg/cowseg/block"
+)
+
+type arrowWriter struct {
+	*bufio.Writer
+	stream *ipc.Writer
+}
+
+func newArrowWriter(out io.Writer, schema *block.Schema) Writer {
+	buffered := bufio.NewWriterSize(out, 64<<10)
+	return arrowWriter{buffered, ipc.NewWriter(buffered, ipc.WithSchema(block.SchemaToArrow(schema)))}
+}
+
+func (w arrowWriter) Write(b block.View) error {
+	if b.Len() == 0 {
+		return nil
+	}
+	// The IPC writer of Arrow v17 mishandles some sliced arrays, so it gets a
+	// copy in which every array begins at 0.
+	dense := block.New(b.Schema())
+	defer dense.Release()
+	if err := dense.Edit().AppendView(b); err != nil {
+		return err
+	}
+	rows, err := dense.Freeze()
+	if err != nil {
+		return err
+	}
+	defer rows.Release()
+	record := block.ToArrow(rows.View())
+	defer record.Release()
+	return w.stream.Write(record)
+}
+
+func (w arrowWriter) Close() error {
+	if err := w.stream.Close(); err != nil {
+		return err
+	}
+	return w.Flush()
+}

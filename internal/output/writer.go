@@ -1,0 +1,93 @@
+// Package output prints blocks as an aligned table, CSV, JSON lines or an
+// Arrow stream.
+package output
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+)
+
+// Format is the name of an output format.
+type Format string
+
+// The formats.
+const (
+	Table     Format = "table"
+	CSV       Format = "csv"
+	JSONLines Format = "jsonl"
+	Arrow     Format = "arrow"
+)
+
+// Options says how to print.
+type Options struct {
+	Format Format
+	// GuardFormulas puts an apostrophe before CSV text that a spreadsheet would
+	// run. Such output is no longer exact.
+	GuardFormulas bool
+}
+
+// Writer prints rows of one schema. It is not safe for concurrent use.
+type Writer interface {
+	// Write borrows b for the call. The rows may stay in a buffer.
+	Write(b block.View) error
+	// Flush hands every row so far to the destination.
+	Flush() error
+	// Close flushes and ends the output. With no rows it still prints the header.
+	Close() error
+}
+
+// NewWriter returns a Writer to out.
+func NewWriter(out io.Writer, schema *block.Schema, o Options) (Writer, error) {
+	switch o.Format {
+	case Table:
+		return newTableWriter(out, schema), nil
+	case CSV:
+		return newCSVWriter(out, schema, o.GuardFormulas), nil
+	case JSONLines:
+		return &lineWriter{out: out, row: func(b block.View) Formatter { return jsonObject(schema.Names(), columns(b)) }}, nil
+	case Arrow:
+		return newArrowWriter(out, schema), nil
+	}
+	return nil, fmt.Errorf("unknown format %q: use table, csv, jsonl or arrow", o.Format)
+}
+
+func columns(b block.View) []column.View {
+	views := make([]column.View, b.Schema().Len())
+	for i := range views {
+		views[i] = b.Column(i)
+	}
+	return views
+}
+
+// lineWriter prints a line for each row.
+type lineWriter struct {
+	out io.Writer
+	row func(block.View) Formatter
+	buf []byte
+}
+
+func (w *lineWriter) Write(b block.View) error {
+	format := w.row(b)
+	for i := range b.Len() {
+		if w.buf = append(format(w.buf, i), '\n'); len(w.buf) >= 64<<10 {
+			if err := w.Flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *lineWriter) Flush() error {
+	if len(w.buf) == 0 {
+		return nil
+	}
+	_, err := w.out.Write(w.buf)
+	w.buf = w.buf[:0]
+	return err
+}
+
+func (w *lineWriter) Close() error { return w.Flush() }
