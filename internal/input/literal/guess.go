@@ -36,21 +36,21 @@ type Verdict struct {
 // Guess gathers what a column's values have in common. The zero value has seen
 // none, and the order of the values does not matter.
 type Guess struct {
-	values, nulls    int
-	nullWord         string
-	odd              int // values of no class
-	firstOdd         string
-	point, comma     numbers // the values read under each mark
-	showsPoint       bool
-	showsComma       bool
-	specials         int
-	booleans         int
-	surelyBool       bool
-	yes, no          bool
-	dates, clocks    int
-	local, zoned     int
-	nanos, farYear   bool
-	dayFirst, usDate bool
+	values, nulls        int
+	nullWord             string
+	odd                  int // values of no class
+	firstOdd             string
+	point, comma         numbers // the values read under each mark
+	showsPoint           bool
+	showsComma           bool
+	specials             int
+	booleans             int
+	surelyBool           bool
+	yes, no              bool
+	dates, clocks        int
+	local, zoned         int
+	nanos, farYear       bool
+	dayFirst, monthFirst bool
 }
 
 type numbers struct {
@@ -105,6 +105,15 @@ func (g *Guess) number(text []byte) bool {
 		g.comma.merge(s)
 		return true
 	}
+	if _, ok := PlainFloat64(text, Point); ok {
+		// With three places, the point might group thousands.
+		if whole, fraction, _ := bytes.Cut(text, []byte{'.'}); len(fraction) > 0 && len(fraction) != 3 {
+			whole, fraction = bytes.TrimLeft(whole, "-0"), bytes.TrimRight(fraction, "0")
+			g.point.merge(numbers{count: 1, whole: len(whole), scale: len(fraction), real: true})
+			g.showsPoint = true
+			return true
+		}
+	}
 	var n Number
 	point := n.Parse(text, Point) && !n.Padded && !n.Loose
 	if point {
@@ -116,8 +125,7 @@ func (g *Guess) number(text []byte) bool {
 	}
 	g.showsPoint = g.showsPoint || point && !comma
 	// 192.168.100.200 is no sign of decimal commas.
-	showsComma := comma && !point && n.Real
-	g.showsComma = g.showsComma || showsComma
+	g.showsComma = g.showsComma || comma && !point && n.Real
 	return point || comma
 }
 
@@ -155,7 +163,7 @@ func (g *Guess) moment(text []byte) bool {
 	g.nanos = g.nanos || m.Nanos%1000 != 0
 	g.farYear = g.farYear || m.Days < -nanoDays || m.Days > nanoDays
 	g.dayFirst = g.dayFirst || m.Shows == DayFirst
-	g.usDate = g.usDate || m.Shows == MonthFirst
+	g.monthFirst = g.monthFirst || m.Shows == MonthFirst
 	return true
 }
 
@@ -176,7 +184,7 @@ func (g *Guess) Merge(o *Guess) {
 	g.showsPoint, g.showsComma = g.showsPoint || o.showsPoint, g.showsComma || o.showsComma
 	g.surelyBool, g.yes, g.no = g.surelyBool || o.surelyBool, g.yes || o.yes, g.no || o.no
 	g.nanos, g.farYear = g.nanos || o.nanos, g.farYear || o.farYear
-	g.dayFirst, g.usDate = g.dayFirst || o.dayFirst, g.usDate || o.usDate
+	g.dayFirst, g.monthFirst = g.dayFirst || o.dayFirst, g.monthFirst || o.monthFirst
 }
 
 // NullWord returns the first word for NULL among the values.
@@ -191,22 +199,31 @@ func (g *Guess) Style() Style {
 	} else if g.showsComma && !g.showsPoint && g.comma.count*2 > g.values {
 		s.Mark = Comma
 	}
-	if g.dayFirst && !g.usDate {
+	if g.dayFirst && !g.monthFirst {
 		s.Order = DayFirst
-	} else if g.usDate && !g.dayFirst {
+	} else if g.monthFirst && !g.dayFirst {
 		s.Order = MonthFirst
 	}
 	return s
 }
 
-// Verdict returns the type of the values, if they are spelled in that style.
-func (g *Guess) Verdict(s Style) Verdict {
-	n := g.point
+// Settled returns what g says once the style of its values is decided. Guesses
+// from files of different styles can be merged after that.
+func (g Guess) Settled(s Style) Guess {
 	if s.Mark == Comma {
-		n = g.comma
+		g.point = g.comma
 	}
+	if s.Order != 0 {
+		g.dayFirst, g.monthFirst = false, false
+	}
+	return g
+}
+
+// Verdict returns the type of the values of a settled guess.
+func (g *Guess) Verdict() Verdict {
+	n := g.point
 	all := func(count int) bool { return count == g.values }
-	stamps := !(g.nanos && g.farYear) && !(g.dayFirst && g.usDate && s.Order == 0)
+	stamps := (!g.nanos || !g.farYear) && (!g.dayFirst || !g.monthFirst)
 	switch {
 	case g.values == 0 && g.nulls == 0:
 		return Verdict{Class: Empty}

@@ -203,7 +203,8 @@ func TestVerdictLosesNothing(t *testing.T) {
 			merged.Merge(&one)
 			whole.Observe([]byte(value))
 		}
-		require.Equal(t, want, whole.Verdict(whole.Style()), values)
+		settled := whole.Settled(whole.Style())
+		require.Equal(t, want, settled.Verdict(), values)
 		require.Equal(t, whole, merged, values)
 	}
 }

@@ -13,7 +13,7 @@ const MaxRecord = 384 << 20
 
 // Cutter finds the borders of records.
 type Cutter interface {
-	// Cut returns the length of the whole records that data begins with. The
+	// Cut returns the length of some whole records that data begins with. The
 	// next call's data begins there. If final, no more data follows. An error
 	// is about the text at the returned length.
 	Cut(data []byte, final bool) (int, error)
@@ -32,6 +32,7 @@ type Chunker struct {
 	size   int
 	limit  int
 	rest   []byte
+	ended  bool
 	err    error
 }
 
@@ -46,19 +47,17 @@ func (c *Chunker) Next(buf []byte) ([]byte, error) {
 		return nil, c.err
 	}
 	buf = append(buf[:0], c.rest...)
-	for size := c.size; len(buf) < c.limit; size = min(2*size, c.limit) {
-		if size <= len(buf) {
-			continue
+	for size := c.size; ; size = min(2*size, c.limit) {
+		if !c.ended && len(buf) < size {
+			buf = slices.Grow(buf, size-len(buf))
+			var n int
+			if n, c.ended, c.err = unpack.Fill(c.r, buf[len(buf):size]); c.err != nil {
+				return nil, c.err
+			}
+			buf = buf[:len(buf)+n]
 		}
-		buf = slices.Grow(buf, size-len(buf))
-		n, ended, err := unpack.Fill(c.r, buf[len(buf):size])
-		if err != nil {
-			c.err = err
-			return nil, err
-		}
-		buf = buf[:len(buf)+n]
-		end, err := c.cutter.Cut(buf, ended)
-		if c.err = err; err == nil && ended {
+		end, err := c.cutter.Cut(buf, c.ended)
+		if c.err = err; err == nil && c.ended && end == len(buf) {
 			c.err = io.EOF
 		}
 		if end > 0 {
@@ -67,6 +66,9 @@ func (c *Chunker) Next(buf []byte) ([]byte, error) {
 		}
 		if c.err != nil {
 			return nil, c.err
+		}
+		if size >= c.limit {
+			break
 		}
 	}
 	c.err = &SyntaxError{fmt.Sprintf("a record is longer than the limit of %d MiB: is a quote left open?", c.limit>>20)}

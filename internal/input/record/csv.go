@@ -131,6 +131,9 @@ func newScanner(d Dialect, data []byte) *scanner {
 	return &scanner{Dialect: d, lineEnd: d.newline(), data: data}
 }
 
+// maxFields bounds the memory of a record that no table could take.
+const maxFields = 100_000
+
 const (
 	ones  = 0x0101010101010101
 	highs = 0x8080808080808080
@@ -180,6 +183,10 @@ func (s *scanner) record() bool {
 			for end > start && data[end-1] == '\r' {
 				end--
 			}
+		}
+		if len(cells) == cap(cells) && len(cells) > len(s.cells)+maxFields {
+			cells, s.escaped = cells[:len(s.cells)+1], s.escaped[:0]
+			s.fault = "the record has too many fields: is the line end right?"
 		}
 		if quoted.end == 0 {
 			cells = append(cells, NewCell(Bare, start, end))

@@ -7,10 +7,18 @@ import (
 )
 
 // JSONLines cuts text that has one JSON object on each line.
-type JSONLines struct{}
+type JSONLines struct {
+	// Rows, unless 0, bounds the records of a chunk. Its size does not bound its
+	// cells, since an object may leave out any number of keys.
+	Rows int
+}
 
 // Cut implements Cutter.
-func (JSONLines) Cut(data []byte, final bool) (int, error) {
+func (j JSONLines) Cut(data []byte, final bool) (int, error) {
+	if j.Rows > 0 && bytes.Count(data, []byte{'\n'}) > j.Rows {
+		size, _ := Dialect{}.SkipLines(data, j.Rows)
+		return size, nil
+	}
 	if final {
 		return len(data), nil
 	}
@@ -21,14 +29,18 @@ func (JSONLines) Cut(data []byte, final bool) (int, error) {
 // any layout. It overwrites the arrays' punctuation with spaces, which leaves
 // only the objects. The zero value is at the start of a stream.
 type JSONDocument struct {
+	Rows int // as for JSONLines
+
 	inArray    bool
 	afterValue bool
 }
 
 // Cut implements Cutter.
 func (d *JSONDocument) Cut(data []byte, final bool) (int, error) {
-	for pos := 0; pos < len(data); pos++ {
+	for pos, rows := 0, 0; pos < len(data); pos++ {
 		switch c := data[pos]; {
+		case rows == d.Rows && rows > 0:
+			return pos, nil
 		case isSpace(c):
 		case c == '[' && !d.inArray, c == ']' && d.inArray:
 			d.inArray, d.afterValue, data[pos] = !d.inArray, false, ' '
@@ -42,7 +54,7 @@ func (d *JSONDocument) Cut(data []byte, final bool) (int, error) {
 			if size < 0 {
 				return pos, nil
 			}
-			pos += size - 1
+			pos, rows = pos+size-1, rows+1
 			d.afterValue = true
 		default:
 			want := "an object for each row"
@@ -121,7 +133,7 @@ func (o *Objects) Next() bool {
 	} else if err = p.members(&o.Members, 1); err == nil && o.byLine {
 		p.peek()
 		p.take(',')
-		if next := p.peek(); p.pos < len(p.data) && next != '{' {
+		if p.peek(); p.pos < len(p.data) {
 			err = p.unexpected("the end of the line")
 		}
 	}

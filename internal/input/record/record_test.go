@@ -105,9 +105,9 @@ func FuzzCSV(f *testing.F) {
 }
 
 func describeJSON(text string, byLine bool, size int) []string {
-	var cutter Cutter = &JSONDocument{}
+	var cutter Cutter = &JSONDocument{Rows: size % 3}
 	if byLine {
-		cutter = JSONLines{}
+		cutter = JSONLines{Rows: size % 3}
 	}
 	column := func(key string) int { return map[string]int{"a": 1, "b": 2}[key] - 1 }
 	return describe(text, cutter, size, JSON{ByLine: byLine, Width: 2, Column: column}.Tokenize)

@@ -92,7 +92,7 @@ func Fill(r io.Reader, p []byte) (n int, ended bool, err error) {
 	for n < len(p) {
 		count, err := r.Read(p[n:])
 		n += count
-		if err == io.EOF { //nolint:errorlint // only a bare io.EOF is a clean end
+		if err == io.EOF { // a wrapped one is no clean end
 			return n, true, nil
 		}
 		if err != nil {

@@ -1,0 +1,172 @@
+// Package arrowfile reads Arrow IPC streams and files. Arrow's own readers trust
+// their input: they take a stream that is cut short for a whole one, and
+// allocate whatever a damaged length says. This package stands before them.
+package arrowfile
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+
+	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/apache/arrow/go/v17/arrow/ipc"
+	"github.com/apache/arrow/go/v17/arrow/memory"
+
+	"github.com/cowseg/cowseg/internal/input/unpack"
+)
+
+// Reader reads one stream or file. It is not safe for concurrent use.
+type Reader struct {
+	schema *arrow.Schema
+	read   func() (arrow.Record, error)
+}
+
+// OpenStream reads the schema of a stream.
+func OpenStream(r io.Reader) (_ *Reader, err error) {
+	defer contain(&err)
+	stream, err := ipc.NewReaderFromMessageReader(messages{r}, ipc.WithAllocator(bounded{}))
+	if err != nil {
+		return nil, err
+	}
+	return &Reader{stream.Schema(), func() (arrow.Record, error) {
+		if stream.Next() {
+			return stream.Record(), nil
+		}
+		if err := stream.Err(); err != nil {
+			return nil, err
+		}
+		if n, _, err := unpack.Fill(r, make([]byte, 1)); n > 0 || err != nil {
+			return nil, errors.Join(err, errors.New("more data follows the end of the Arrow stream"))
+		}
+		return nil, io.EOF
+	}}, nil
+}
+
+// OpenFile reads the footer of a file.
+func OpenFile(r *io.SectionReader) (_ *Reader, err error) {
+	defer contain(&err)
+	var tail [10]byte // the footer's length, and ARROW1
+	if _, err := r.ReadAt(tail[:], r.Size()-10); err != nil || string(tail[4:]) != "ARROW1" {
+		return nil, errCutShort
+	}
+	size := int64(binary.LittleEndian.Uint32(tail[:]))
+	footer, err := readFull(io.NewSectionReader(r, max(0, r.Size()-10-size), size), size)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkFooter(footer); err != nil {
+		return nil, err
+	}
+	file, err := ipc.NewFileReader(r, ipc.WithAllocator(bounded{}))
+	if err != nil {
+		return nil, err
+	}
+	next := 0
+	return &Reader{file.Schema(), func() (arrow.Record, error) {
+		if next++; next > file.NumRecords() {
+			return nil, io.EOF
+		}
+		return file.Record(next - 1)
+	}}, nil
+}
+
+// Schema returns the schema of the records.
+func (r *Reader) Schema() *arrow.Schema { return r.schema }
+
+// Records yields the batches. Each is borrowed until the next.
+func (r *Reader) Records() iter.Seq2[arrow.Record, error] {
+	return func(yield func(arrow.Record, error) bool) {
+		for {
+			record, err := r.next()
+			if err == io.EOF || !yield(record, err) || err != nil { //nolint:errorlint // only a bare io.EOF is a clean end
+				return
+			}
+		}
+	}
+}
+
+func (r *Reader) next() (record arrow.Record, err error) {
+	defer contain(&err)
+	if record, err = r.read(); err == nil && record.NumRows() > 1<<28 {
+		return nil, fmt.Errorf("a batch of %d rows is too large: write smaller ones", record.NumRows())
+	}
+	return record, err
+}
+
+func contain(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("the Arrow data is damaged: %v", p)
+	}
+}
+
+var errCutShort = errors.New("the Arrow data is cut short")
+
+// bounded refuses a buffer that 32-bit offsets could not address. Arrow gives
+// an allocator no way to fail but a panic.
+type bounded struct{}
+
+func (bounded) Free([]byte) {}
+
+func (bounded) Allocate(size int) []byte {
+	if size > math.MaxInt32 {
+		panic(fmt.Errorf("a buffer of %d bytes is over the limit of 2 GiB", size))
+	}
+	return memory.NewGoAllocator().Allocate(size)
+}
+
+func (a bounded) Reallocate(size int, b []byte) []byte {
+	grown := a.Allocate(size)
+	copy(grown, b)
+	return grown
+}
+
+// readFull takes memory as the bytes arrive, not as size promises.
+func readFull(r io.Reader, size int64) ([]byte, error) {
+	if size < 0 || size > math.MaxInt {
+		return nil, errDamaged
+	}
+	data, _, err := unpack.Peek(r, int(size))
+	if err == nil && int64(len(data)) < size {
+		return data, errCutShort
+	}
+	return data, err
+}
+
+// messages is the framing of a stream. Its memory is the garbage collector's.
+type messages struct{ r io.Reader }
+
+func (messages) Retain()  {}
+func (messages) Release() {}
+
+func (m messages) Message() (*ipc.Message, error) {
+	word, err := readFull(m.r, 4)
+	if len(word) == 0 && errors.Is(err, errCutShort) {
+		return nil, io.EOF // the end marker is optional
+	}
+	if err == nil && string(word) == "\xff\xff\xff\xff" {
+		word, err = readFull(m.r, 4)
+	}
+	if err != nil {
+		return nil, err
+	}
+	size := int32(binary.LittleEndian.Uint32(word))
+	if size == 0 {
+		return nil, io.EOF
+	}
+	meta, err := readFull(m.r, int64(size))
+	if err != nil {
+		return nil, err
+	}
+	bodySize, err := checkMessage(meta)
+	if err != nil {
+		return nil, err
+	}
+	body, err := readFull(m.r, bodySize)
+	if err != nil {
+		return nil, err
+	}
+	return ipc.NewMessage(memory.NewBufferBytes(meta), memory.NewBufferBytes(body)), nil
+}

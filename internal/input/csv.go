@@ -1,0 +1,135 @@
+package input
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/cowseg/cowseg/internal/input/record"
+	"github.com/cowseg/cowseg/internal/input/sniff"
+)
+
+// openCSV settles the dialect and the names, and passes over all that stands
+// before the data.
+func (f *File) openCSV(format Format) error {
+	t, o := f.text, &f.opts
+	d, usual := o.Dialect, ","
+	if format == TSV {
+		usual = "\t"
+	}
+	if f.table != nil {
+		names := newMatcher(f.table.Names())
+		t.sample.Known = func(name string) bool { return names.find(name) >= 0 }
+	}
+	if !o.Exact {
+		d.Newline = cmp.Or(d.Newline, t.sample.Newline())
+		if !o.NoQuote {
+			d.Quote = cmp.Or(d.Quote, '"')
+		}
+	}
+	if err := t.skipLines(d, o.SkipLines); err != nil {
+		return err
+	}
+	if separator, ok := t.sample.Hint(); ok && !o.Exact {
+		d.Separator = cmp.Or(d.Separator, separator)
+		if err := t.skipLines(d, 1); err != nil {
+			return err
+		}
+	}
+	if d.Separator == "" {
+		if d.Separator = usual; !o.Exact && o.Format != TSV {
+			d.Separator = t.sample.Separator(d)
+		}
+	}
+	if err := d.Check(); err != nil {
+		return err
+	}
+	d.Padded = d.Padded || !o.Exact && t.sample.Padded(d)
+
+	f.names = o.Columns
+	header := o.Header == WithHeader || o.Header == 0 && o.Columns == nil
+	switch {
+	case !header && f.names != nil:
+	case !header && f.table != nil:
+		if f.names = f.table.Names(); o.DeleteColumn != "" {
+			f.names = append(f.names, o.DeleteColumn)
+		}
+	default:
+		if err := f.readHeader(d, header); err != nil {
+			return err
+		}
+	}
+	t.csv = &record.CSV{Dialect: d, Width: len(f.names), Lenient: !o.Exact}
+	t.csv.KeepEmptyLines = !o.Exact && (f.table == nil || f.table.Field(0).Nullable && len(f.table.Key()) == 0)
+	return nil
+}
+
+// readHeader takes the names from the first record, or, unless it is a header,
+// only their number.
+func (f *File) readHeader(d record.Dialect, isHeader bool) error {
+	t, o := f.text, &f.opts
+	guess := isHeader && !o.Exact && o.SkipLines == 0
+	layout, ok := t.sample.Layout(d, guess)
+	for !ok && !t.sample.Whole && len(t.sample.Data) < record.MaxRecord {
+		if err := t.grow(); err != nil {
+			return err
+		}
+		layout, ok = t.sample.Layout(d, guess)
+	}
+	switch {
+	case !ok && o.Exact && f.table != nil && t.sample.Whole:
+		f.names = f.table.Names()
+		if o.Columns != nil {
+			f.names = o.Columns
+		}
+		return nil
+	case !ok:
+		return f.errorf("", "the file has no rows, not even a header")
+	case !isHeader:
+		f.names = make([]string, len(layout.Header.Fields))
+		return nil
+	}
+	if err := f.checkHeader(layout); err != nil {
+		return err
+	}
+	if f.names == nil {
+		for _, name := range layout.Header.Fields {
+			if layout.Header.Quoted == 0 || f.table == nil || f.table.Index(name) < 0 {
+				name = strings.TrimSpace(name)
+			}
+			f.names = append(f.names, name)
+		}
+	}
+	if n := len(layout.Titles); n > 0 {
+		f.noticef("the header is taken from line %d, passing over %q; --skip-lines N says where it is",
+			t.line+int64(layout.Header.Line)+1, record.Excerpt([]byte(layout.Titles[0].Fields[0])))
+	}
+	if layout.Total != nil {
+		f.noticef("line %d looks like a row of totals, but is read as data", t.line+int64(layout.Total.Line)+1)
+	}
+	t.allQuoted = layout.AllQuoted && !o.Exact
+	return t.skip(layout.Header.End, layout.Header.NextLine)
+}
+
+func (f *File) checkHeader(layout sniff.Layout) error {
+	names := layout.Header.Fields
+	binary := func(name string) bool {
+		return !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) })
+	}
+	var err *Error
+	switch {
+	case slices.ContainsFunc(names, binary):
+		err = f.errorf("name its --format, or "+encodingHint, "the header is not text")
+	case layout.Header.Malformed:
+		err = f.errorf("--separator and --quote say how fields are written", "the header has a stray quote")
+	case layout.Headless && f.opts.Header == 0 && !f.opts.Exact:
+		err = f.errorf("name the columns with --columns a,b, or pass --no-header; --header takes it for names all the same",
+			"the first row looks like data, not like the names of columns")
+	default:
+		return nil
+	}
+	err.Line, err.Value = f.text.line+int64(layout.Header.Line)+1, record.Excerpt([]byte(strings.Join(names, ",")))
+	return err
+}

@@ -1,0 +1,16 @@
+// Package input reads CSV, JSON, Arrow and Parquet as blocks for a table, in
+// bounded memory. A value is converted only if it is exact, and a row that
+// cannot be stored is reported with its place.
+//
+// [Open] reads for a table that exists. [Infer] makes the schema of a new one,
+// and then opens the same inputs for it.
+//
+// Text passes through these steps, each a package below this one:
+//
+//	unpack    decompress, decode to UTF-8
+//	sniff     find the separator and the header of a CSV file
+//	record    cut chunks of whole records; then, in parallel, cells
+//	convert   cells to columns, with the spellings that literal knows
+//
+// Arrow, and Parquet by way of parquetfile, join at convert.
+package input

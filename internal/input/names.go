@@ -1,0 +1,68 @@
+package input
+
+import (
+	"strings"
+	"unicode"
+
+	"github.com/agnivade/levenshtein"
+	"golang.org/x/text/unicode/norm"
+)
+
+// matcher finds a column by a name in another case or spacing.
+type matcher struct {
+	exact, loose map[string]int
+}
+
+func newMatcher(names []string) matcher {
+	m := matcher{make(map[string]int, len(names)), make(map[string]int, len(names))}
+	for i, name := range names {
+		m.exact[strings.ToLower(name)] = i
+		key := squeeze(name)
+		if _, taken := m.loose[key]; taken || key == "" {
+			i = -1
+		}
+		m.loose[key] = i
+	}
+	return m
+}
+
+// find returns the place of a name, or -1. "Order ID" finds order_id, unless
+// the table also has a column such as orderid.
+func (m matcher) find(name string) int {
+	if i, ok := m.exact[strings.ToLower(name)]; ok {
+		return i
+	}
+	if i, ok := m.loose[squeeze(name)]; ok {
+		return i
+	}
+	return -1
+}
+
+// squeeze keeps symbols, since "price €" is not "price $".
+func squeeze(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || r == '_' || r == '-' || r == '\ufeff' {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, norm.NFKC.String(name))
+}
+
+// nearest returns the candidate that name is most likely a slip for, or "".
+func nearest(name string, candidates []string) string {
+	name = squeeze(name[:min(len(name), 200)])
+	best, least := "", max(2, len(name)/2)+1
+	for _, candidate := range candidates {
+		other := squeeze(candidate[:min(len(candidate), 200)])
+		distance := levenshtein.ComputeDistance(name, other)
+		if min(len(name), len(other)) > 1 && (strings.Contains(name, other) || strings.Contains(other, name)) {
+			distance = min(distance, 2)
+		} else if distance >= max(len(name), len(other)) {
+			continue
+		}
+		if distance < least {
+			best, least = candidate, distance
+		}
+	}
+	return best
+}

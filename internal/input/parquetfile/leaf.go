@@ -1,0 +1,201 @@
+package parquetfile
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+// leaf reads the levels and values of one physical column.
+type leaf struct {
+	levels
+	name     string
+	index    int
+	typ      arrow.DataType
+	physical format.Type
+	width    int // of a physical value; 0 if it varies
+
+	pages      parquet.Pages
+	page       parquet.Page
+	reps, defs []byte // what is left of the page's levels
+	entries    int    // how many are left
+	next       int    // the page's next value
+	source     values // the page's values, or its dictionary
+	indexes    []int32
+
+	batch batch
+}
+
+// values holds physical values with no gaps for NULLs. A boolean takes a byte.
+type values struct {
+	data    []byte
+	offsets []uint32 // if their width varies
+}
+
+// batch is a leaf's part of some whole rows.
+type batch struct {
+	values
+	reps, defs []byte // empty if the leaf has no such levels
+	entries    int
+	count      int // of values
+}
+
+func newLeaf(e element, at levels, index int) (*leaf, error) {
+	if !e.Type.Valid {
+		return nil, errors.New("a group with no fields is not supported")
+	}
+	typ, err := leafType(e)
+	l := &leaf{levels: at, name: e.Name, index: index, typ: typ, physical: e.Type.V}
+	switch l.physical {
+	case format.Boolean:
+		l.width = 1
+	case format.Int32, format.Float:
+		l.width = 4
+	case format.Int64, format.Double:
+		l.width = 8
+	case format.Int96:
+		l.width = 12
+	case format.FixedLenByteArray:
+		if l.width = int(e.TypeLength.V); l.width < 1 || l.width > 256<<20 {
+			return nil, errors.New("the length of a fixed binary must be between 1 byte and 256 MiB")
+		}
+	}
+	return l, err
+}
+
+func (l *leaf) open(group parquet.RowGroup) {
+	l.close()
+	l.pages = group.ColumnChunks()[l.index].Pages()
+}
+
+func (l *leaf) close() {
+	if l.page != nil {
+		parquet.Release(l.page)
+	}
+	if l.pages != nil {
+		l.pages.Close()
+	}
+	l.pages, l.page, l.entries = nil, nil, 0
+}
+
+// fill makes sure that an entry is at hand, or reports that none is left.
+func (l *leaf) fill() (bool, error) {
+	for l.entries == 0 {
+		page, err := l.pages.ReadPage()
+		if errors.Is(err, io.EOF) {
+			return false, nil
+		} else if err != nil {
+			return false, err
+		}
+		if l.page != nil {
+			parquet.Release(l.page)
+		}
+		l.page, l.next, l.indexes = page, 0, nil
+		l.reps, l.defs, l.entries = page.RepetitionLevels(), page.DefinitionLevels(), int(page.NumValues())
+		data := page.Data()
+		if dictionary := page.Dictionary(); dictionary != nil {
+			l.indexes = data.Int32()
+			data = dictionary.Page().Data()
+		}
+		l.source.data, l.source.offsets = data.Data()
+		if l.physical == format.Boolean {
+			bits := l.source.data
+			l.source.data = make([]byte, 8*len(bits))
+			for i := range l.source.data {
+				l.source.data[i] = bits[i/8] >> (i % 8) & 1
+			}
+		}
+	}
+	return true, nil
+}
+
+// longest returns the most bytes that a value of the dictionary grows to.
+func (l *leaf) longest() int {
+	size := l.width
+	for i := 1; l.indexes != nil && l.width == 0 && i < len(l.source.offsets); i++ {
+		size = max(size, int(l.source.offsets[i]-l.source.offsets[i-1]))
+	}
+	return size
+}
+
+// read gathers the next rows in l.batch. A row may go on in the next page.
+func (l *leaf) read(rows int) error {
+	b := &l.batch
+	*b = batch{values: values{data: make([]byte, 0, len(b.data)), offsets: append(b.offsets[:0], 0)}, reps: b.reps[:0], defs: b.defs[:0]}
+	for rows > 0 || l.rep > 0 {
+		if more, err := l.fill(); err != nil {
+			return err
+		} else if !more {
+			break
+		}
+		n := 0
+		if l.rep == 0 {
+			n = min(rows, l.entries)
+			rows -= n
+		} else {
+			for ; n < l.entries && (l.reps[n] > 0 || rows > 0); n++ {
+				if l.reps[n] == 0 {
+					rows--
+				}
+			}
+			b.reps, l.reps = append(b.reps, l.reps[:n]...), l.reps[n:]
+		}
+		count := n
+		if l.def > 0 {
+			count = bytes.Count(l.defs[:n], []byte{l.def})
+			b.defs, l.defs = append(b.defs, l.defs[:n]...), l.defs[n:]
+		}
+		if err := l.copyValues(count); err != nil {
+			return err
+		}
+		b.entries += n
+		if l.entries -= n; l.entries > 0 {
+			break
+		}
+	}
+	if rows > 0 {
+		return errors.New("it has fewer rows than its row group")
+	}
+	return nil
+}
+
+func (l *leaf) copyValues(count int) error {
+	b, src, width, from := &l.batch, l.source, l.width, l.next
+	l.next += count
+	b.count += count
+	switch {
+	case count == 0:
+	case width == 0:
+		for i := from; i < from+count; i++ {
+			at := i
+			if l.indexes != nil {
+				at = int(l.indexes[i])
+			}
+			b.data = append(b.data, src.data[src.offsets[at]:src.offsets[at+1]]...)
+			if len(b.data) > math.MaxInt32 {
+				return errors.New("a few rows hold more than 2 GiB")
+			}
+			b.offsets = append(b.offsets, uint32(len(b.data)))
+		}
+	case l.indexes == nil:
+		b.data = append(b.data, slices.Clip(src.data)[from*width:(from+count)*width]...)
+	case width == 8:
+		dictionary := slices.Clip(src.data)
+		for _, at := range slices.Clip(l.indexes)[from : from+count] {
+			b.data = binary.LittleEndian.AppendUint64(b.data, binary.LittleEndian.Uint64(dictionary[int(at)*8:]))
+		}
+	default:
+		dictionary := slices.Clip(src.data)
+		for _, at := range slices.Clip(l.indexes)[from : from+count] {
+			b.data = append(b.data, dictionary[int(at)*width:][:width]...)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,172 @@
+// Package parquetfile reads a Parquet file of any writer as Arrow records.
+// parquet-go decodes the pages; this package maps the schema, old forms of
+// lists and maps included, and assembles the arrays.
+package parquetfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+
+	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/apache/arrow/go/v17/arrow/array"
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+// A record has about batchBytes, and at most batchRows.
+const (
+	batchBytes = 8 << 20
+	batchRows  = 32768
+)
+
+// Reader reads one file. It is not safe for concurrent use.
+type Reader struct {
+	file   *parquet.File
+	root   *node
+	leaves []*leaf
+	schema *arrow.Schema
+}
+
+// Open reads the file's footer. The file must stay open while records are read.
+func Open(f io.ReaderAt, size int64) (_ *Reader, err error) {
+	defer contain(&err)
+	r := new(Reader)
+	r.file, err = parquet.OpenFile(f, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	if err != nil {
+		return nil, err
+	}
+	tree, _, err := parseTree(r.file.Metadata().Schema, 0)
+	if err != nil {
+		return nil, err
+	}
+	if len(tree.children) == 0 {
+		return nil, errors.New("it has no columns")
+	}
+	var p planner
+	if r.root, err = p.group(tree, levels{}); err != nil {
+		return nil, err
+	}
+	r.leaves = p.leaves
+	for _, l := range r.leaves {
+		if l.physical == format.Int96 && l.typ.ID() == arrow.TIMESTAMP {
+			if err := r.chooseUnit(l); err != nil {
+				return nil, fmt.Errorf("column %q: %w", l.name, err)
+			}
+		}
+	}
+	r.schema = arrow.NewSchema(r.root.field.Type.(*arrow.StructType).Fields(), nil)
+	return r, nil
+}
+
+// contain turns the panics of decoding damaged pages into errors.
+func contain(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("the file is damaged: %v", p)
+	}
+}
+
+// chooseUnit keeps microseconds for an INT96 column unless a value needs more:
+// nanoseconds cannot reach the year 9999, which such files often hold.
+func (r *Reader) chooseUnit(l *leaf) error {
+	defer l.close()
+	for _, group := range r.file.RowGroups() {
+		l.open(group)
+		for left := group.NumRows(); left > 0; left -= batchRows {
+			if err := l.read(int(min(left, batchRows))); err != nil {
+				return err
+			}
+			for i := range l.batch.count {
+				if _, nanos := splitInt96(l.batch.data[12*i:]); nanos%1000 != 0 {
+					l.typ.(*arrow.TimestampType).Unit = arrow.Nanosecond
+					return nil
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// Schema returns the schema of the records.
+func (r *Reader) Schema() *arrow.Schema { return r.schema }
+
+// Records yields the rows. The records need no Release.
+func (r *Reader) Records() iter.Seq2[arrow.Record, error] {
+	return func(yield func(arrow.Record, error) bool) {
+		defer func() {
+			for _, l := range r.leaves {
+				l.close()
+			}
+		}()
+		for i, group := range r.file.RowGroups() {
+			if group.NumRows() == 0 {
+				continue
+			}
+			step, err := r.begin(i)
+			for left := group.NumRows(); err == nil && left > 0; left -= step {
+				var record arrow.Record
+				if record, err = r.next(int(min(left, step))); err == nil && !yield(record, nil) {
+					return
+				}
+			}
+			if err == nil {
+				err = r.end()
+			}
+			if err != nil {
+				yield(nil, fmt.Errorf("row group %d: %w", i, err))
+				return
+			}
+		}
+	}
+}
+
+// begin opens a row group and chooses how many rows to read at a time.
+func (r *Reader) begin(index int) (step int64, err error) {
+	defer contain(&err)
+	group, meta := r.file.RowGroups()[index], &r.file.Metadata().RowGroups[index]
+	size := 1.0
+	for _, l := range r.leaves {
+		l.open(group)
+		if _, err := l.fill(); err != nil {
+			return 0, fmt.Errorf("column %q: %w", l.name, err)
+		}
+		chunk := &meta.Columns[l.index].MetaData
+		size += max(float64(chunk.TotalUncompressedSize), float64(chunk.NumValues)*float64(l.longest()+2))
+	}
+	return int64(max(1, min(batchRows, batchBytes*float64(group.NumRows())/size))), nil
+}
+
+func (r *Reader) next(rows int) (_ arrow.Record, err error) {
+	defer contain(&err)
+	for _, l := range r.leaves {
+		if err := l.read(rows); err != nil {
+			return nil, fmt.Errorf("column %q: %w", l.name, err)
+		}
+	}
+	columns := make([]arrow.Array, len(r.root.children))
+	for i, n := range r.root.children {
+		data, err := n.assemble()
+		if err == nil && data.Len() != rows {
+			err = errLevels
+		}
+		if err != nil {
+			return nil, fmt.Errorf("column %q: %w", n.field.Name, err)
+		}
+		columns[i] = array.MakeFromData(data)
+	}
+	return array.NewRecord(r.schema, columns, int64(rows)), nil
+}
+
+// end makes sure that a wrong row count in the footer has hidden no rows.
+func (r *Reader) end() (err error) {
+	defer contain(&err)
+	for _, l := range r.leaves {
+		if more, err := l.fill(); err != nil {
+			return fmt.Errorf("column %q: %w", l.name, err)
+		} else if more {
+			return fmt.Errorf("column %q has more rows than its row group", l.name)
+		}
+	}
+	return nil
+}
