@@ -15,6 +15,9 @@ const (
 // Checksum returns the CRC-32 that Parquet uses for pages, and we for all else.
 func Checksum(b []byte) uint32 { return crc32.ChecksumIEEE(b) }
 
+// ExtendChecksum returns the checksum of what had the checksum crc, followed by b.
+func ExtendChecksum(crc uint32, b []byte) uint32 { return crc32.Update(crc, crc32.IEEETable, b) }
+
 // Sink writes a file from front to back, joining small writes. Its first error
 // sticks, and later writes do nothing.
 type Sink struct {

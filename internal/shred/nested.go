@@ -1,0 +1,98 @@
+package shred
+
+import (
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/bitmap"
+)
+
+// maxEntries keeps the pages of long lists about as small as flat ones.
+const maxEntries = 8 << 10
+
+// level is the memory of one step of a leaf's path.
+type level struct {
+	valid    []byte
+	offset   int
+	offsets  []int32 // of a list, or of a leaf of strings
+	optional bool
+	rep      uint32 // of a list's elements after the first
+}
+
+type nestedState struct {
+	levels  []level
+	slots   []int32 // the rows of the leaf that hold the values, ascending
+	bytes   int     // in those rows, if they are byte arrays
+	badNull bool
+}
+
+// cutNested adds leading rows of v to the page and returns how many.
+func (c *Cutter) cutNested(v column.View, room int) (rows int, _ error) {
+	s, n := &c.nested, v.Len()
+	*s = nestedState{levels: s.levels[:0], slots: s.slots[:0]}
+	for _, step := range c.leaf.Path {
+		lv := level{optional: step.Optional, rep: step.Rep + 1}
+		lv.valid, lv.offset = v.UnsafeValidity()
+		if step.Repeated() || step.Kind == column.String || step.Kind == column.Binary {
+			lv.offsets = v.UnsafeOffsets()
+		}
+		if s.levels = append(s.levels, lv); step.Kind.Nested() {
+			v = v.Child(step.Child)
+		}
+	}
+	width := 0
+	if c.leaf.Type.Kind() == column.FixedBinary {
+		width = c.leaf.Type.Width()
+	}
+	for ; rows < n && s.bytes+width*len(s.slots) < room && len(c.page.Def) < maxEntries; rows++ {
+		c.visit(s.levels, rows, 0, 0)
+	}
+	if s.badNull {
+		return 0, ErrNull
+	}
+	if len(s.slots) == 0 {
+		return rows, nil
+	}
+	first := int(s.slots[0])
+	v = v.Slice(first, int(s.slots[len(s.slots)-1])+1)
+	if v.Len() == len(s.slots) {
+		return rows, c.take(v, nil)
+	}
+	c.mask = bitmap.Zeroed(c.mask, v.Len())
+	for _, slot := range s.slots {
+		bitmap.Set(c.mask, int(slot)-first, true)
+	}
+	return rows, c.take(v, c.mask)
+}
+
+// visit adds the entries of row i of levels[0].
+func (c *Cutter) visit(levels []level, i int, rep, def uint32) {
+	s := &c.nested
+	for ; ; levels = levels[1:] {
+		lv := &levels[0]
+		if lv.valid != nil && !bitmap.Get(lv.valid, lv.offset+i) {
+			s.badNull = s.badNull || !lv.optional
+			break
+		}
+		if lv.optional {
+			def++
+		}
+		if len(levels) == 1 {
+			if s.slots = append(s.slots, int32(i)); lv.offsets != nil {
+				s.bytes += int(lv.offsets[i+1] - lv.offsets[i])
+			}
+			break
+		}
+		if lv.offsets == nil {
+			continue
+		}
+		from, to := int(lv.offsets[i]), int(lv.offsets[i+1])
+		if from == to {
+			break
+		}
+		for element := from; element < to; element++ {
+			c.visit(levels[1:], element, rep, def+1)
+			rep = lv.rep
+		}
+		return
+	}
+	c.page.Rep, c.page.Def = append(c.page.Rep, rep), append(c.page.Def, def)
+}
