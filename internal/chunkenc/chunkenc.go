@@ -10,6 +10,7 @@ import (
 
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/bufpool"
 	"github.com/cowseg/cowseg/internal/compress"
@@ -94,29 +95,44 @@ var encoders = sync.Pool{New: func() any { return new(encoder) }}
 // row. It only reads them. A bad value is a *column.ValueError whose Row counts
 // through the parts.
 func Encode(l *leaf.Leaf, parts []column.View, opts Options) (*Chunk, error) {
-	e := encoders.Get().(*encoder)
-	out := new(Chunk)
-	e.chunkState = chunkState{Options: opts, leaf: l, out: out}
+	rows := 0
 	for _, part := range parts {
-		e.rows += part.Len()
+		rows += part.Len()
 	}
+	e := newEncoder(l, rows, opts)
+	defer e.release()
 	e.cutter.Reset(l, parts)
-	err := e.encode()
+	if err := e.encode(); err != nil {
+		return nil, locate(err, l, parts)
+	}
+	return e.finish(), nil
+}
+
+func newEncoder(l *leaf.Leaf, rows int, opts Options) *encoder {
+	e := encoders.Get().(*encoder)
+	e.chunkState = chunkState{Options: opts, leaf: l, rows: rows, out: new(Chunk)}
+	e.dict.active = l.Physical != format.Boolean
+	e.table = page.Table{Pages: e.table.Pages[:0], BlockCRCs: e.table.BlockCRCs[:0]}
+	e.headerBytes = e.headerBytes[:0]
+	e.bounds.reset()
+	e.indexes.reset(opts.Postings)
+	return e
+}
+
+func (e *encoder) release() {
+	if e.out != nil {
+		e.out.Release()
+	}
 	e.cutter.Reset(nil, nil)
 	e.chunkState, e.indexes.postings = chunkState{}, nil
 	if e.cutter.Footprint()+e.codec.Footprint()+cap(e.values)+cap(e.squeezed) <= maxScratch {
 		encoders.Put(e)
 	}
-	if err != nil {
-		out.Release()
-		return nil, locate(err, l, parts)
-	}
-	return out, nil
 }
 
 // locate turns the finding that some value is bad into an error about its row.
 func locate(err error, l *leaf.Leaf, parts []column.View) error {
-	if !errors.Is(err, errBadValue) && !errors.Is(err, shred.ErrNull) {
+	if !errors.Is(err, errBadValue) && !errors.Is(err, block.ErrNull) {
 		return err
 	}
 	first := 0
@@ -126,7 +142,7 @@ func locate(err error, l *leaf.Leaf, parts []column.View) error {
 		}
 		for i := 0; i < part.Len() && !l.Path[0].Optional; i++ {
 			if part.IsNull(i) {
-				return &column.ValueError{Column: l.Column, Row: first + i, Err: shred.ErrNull}
+				return &column.ValueError{Column: l.Column, Row: first + i, Err: block.ErrNull}
 			}
 		}
 		first += part.Len()
@@ -135,11 +151,6 @@ func locate(err error, l *leaf.Leaf, parts []column.View) error {
 }
 
 func (e *encoder) encode() error {
-	e.table = page.Table{Pages: e.table.Pages[:0], BlockCRCs: e.table.BlockCRCs[:0]}
-	e.headerBytes = e.headerBytes[:0]
-	e.bounds.reset()
-	e.indexes.reset(e.Postings)
-	e.resetDictionary()
 	for e.cutter.More() {
 		limit := pageBytes
 		if e.dict.active {
@@ -158,9 +169,7 @@ func (e *encoder) encode() error {
 		}
 		e.index(p, how == format.RLEDictionary)
 		e.addPage(p, values, how)
-		e.row += p.Rows
 	}
-	e.finish()
 	return nil
 }
 
@@ -190,7 +199,7 @@ func (e *encoder) addPage(p *shred.Page, values []byte, how format.Encoding) {
 	entry := page.Page{
 		Rows: int32(p.Rows), Values: int32(p.Entries), Nulls: int32(p.Entries - p.Values), Encoding: uint8(how),
 		RepSize: int32(repSize), DefSize: int32(len(e.levels) - repSize), FullSize: int32(len(e.levels) + len(values)),
-		Bytes: int32(len(p.Strings.Bytes())),
+		Bytes: int32(p.Bytes),
 	}
 	values, entry.Compressed = e.squeezePage(values, how)
 	entry.Size = int32(len(e.levels) + len(values))
@@ -209,6 +218,7 @@ func (e *encoder) addPage(p *shred.Page, values []byte, how format.Encoding) {
 	out.Data = append(append(append(out.Data, header...), e.levels...), values...)
 	e.table.Pages = append(e.table.Pages, entry)
 
+	e.row += p.Rows
 	e.noteEncoding(how)
 	out.UncompressedSize += int64(len(header)) + int64(entry.FullSize)
 	out.Values += int64(p.Entries)
@@ -235,7 +245,8 @@ func (e *encoder) noteEncoding(how format.Encoding) {
 	}
 }
 
-func (e *encoder) finish() {
+// finish hands over the chunk.
+func (e *encoder) finish() *Chunk {
 	out := e.out
 	if e.dict.size > 0 {
 		e.addDictionaryPage()
@@ -248,11 +259,13 @@ func (e *encoder) finish() {
 		out.Codec = e.Codec
 	}
 	out.DictionarySize, out.Size = int64(len(out.Dictionary)), int64(len(out.Dictionary)+len(out.Data))
-	out.Copied = e.cutter.Copied()
+	out.Pages, out.Copied = len(e.table.Pages), e.cutter.Copied()
 
 	e.table.HeadersCRC = container.Checksum(e.headerBytes)
 	e.values = e.table.Append(e.values[:0])
 	out.PageTable = slices.Clone(e.values)
 	e.finishBounds()
 	e.finishIndexes()
+	e.out = nil
+	return out
 }

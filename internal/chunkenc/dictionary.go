@@ -34,8 +34,6 @@ type dictionaryState struct {
 	judged int // seen, at the last judgement
 }
 
-func (e *encoder) resetDictionary() { e.dict.active = e.leaf.Physical != format.Boolean }
-
 // keepDictionary encodes e.ids into e.values, and reports whether to use them.
 // The dictionary now has so many entries, of so many bytes when stored.
 func (e *encoder) keepDictionary(p *shred.Page, entries, size int, rivalSize func() int) bool {

@@ -8,8 +8,12 @@ import (
 	"github.com/cowseg/cowseg/internal/wire"
 )
 
-// MaxRows is the most rows in a file, so that row numbers fit 32 bits.
-const MaxRows = math.MaxUint32
+const (
+	// MaxRows is the most rows in a file, so that row numbers fit 32 bits.
+	MaxRows = math.MaxUint32
+	// MaxPageRows is the most rows in a page.
+	MaxPageRows = 1 << 16
+)
 
 // Layout is what the footer and the directory say between them.
 type Layout struct {
@@ -56,6 +60,7 @@ type Summary struct {
 	Size, UncompressedSize int64
 	DictionarySize         int64 // with its header
 	Values, Nulls          int64 // Values counts the nulls too
+	Pages                  int
 	Min, Max               []byte
 	Bounded                bool // false if all are NULL or one is NaN
 }
@@ -72,6 +77,7 @@ func (l *Layout) appendDirectory(dst []byte) []byte {
 			dst = g.Keys.append(dst)
 		}
 		for i := range g.Chunks {
+			dst = wire.AppendInt(dst, g.Chunks[i].Pages)
 			for _, e := range g.Chunks[i].extents() {
 				dst = e.append(dst)
 			}
@@ -98,6 +104,8 @@ func (l *Layout) parseDirectory(src []byte, limit int) bool {
 			last = g.Keys.Max
 		}
 		for j := range g.Chunks {
+			g.Chunks[j].Pages = r.Int(int(g.Chunks[j].Size))
+			r.Require(g.Rows <= g.Chunks[j].Pages*MaxPageRows)
 			for _, e := range g.Chunks[j].extents() {
 				e.parse(r, limit)
 			}

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// MaxRows is the most rows in a page.
-	MaxRows = 1 << 16
 	// MaxSize is the most bytes in a page, and the most values.
 	MaxSize = math.MaxInt32 - 1<<10
 	// DictionaryBlock is the span of each checksum of a dictionary that can be
@@ -68,7 +66,7 @@ func (t *Table) Find(row uint32) int {
 
 // Append appends the stored form of t, which holds no offset.
 func (t *Table) Append(dst []byte) []byte {
-	dst = wire.AppendInt(wire.AppendCRC(dst, t.HeadersCRC), len(t.Pages))
+	dst = wire.AppendCRC(dst, t.HeadersCRC)
 	if t.Dictionary.HeaderSize != 0 {
 		dst = wire.AppendInt(t.Dictionary.append(dst), len(t.BlockCRCs))
 		for _, crc := range t.BlockCRCs {
@@ -103,7 +101,7 @@ const minEntry = 13
 func Parse(src []byte, c *container.Chunk, rows int) (*Table, error) {
 	r := wire.NewReader(src)
 	t := &Table{HeadersCRC: r.CRC()}
-	t.Pages = make([]Page, r.Int(r.Len()/minEntry))
+	t.Pages = make([]Page, min(c.Pages, r.Len()/minEntry))
 	offset := c.Offset
 	if c.DictionarySize > 0 {
 		d := &t.Dictionary
@@ -115,14 +113,14 @@ func Parse(src []byte, c *container.Chunk, rows int) (*Table, error) {
 		r.Require(offset == c.Offset+c.DictionarySize && d.RepSize == 0 && d.DefSize == 0)
 		r.Require(len(t.BlockCRCs) == 0 || !d.Compressed && len(t.BlockCRCs) == (int(d.Size)+DictionaryBlock-1)/DictionaryBlock)
 	}
-	row := 0
+	row, values := 0, int64(0)
 	for i := range t.Pages {
 		p := &t.Pages[i]
 		p.FirstRow, offset = uint32(row), p.parse(r, offset, c.Codec)
-		row += int(p.Rows)
+		row, values = row+int(p.Rows), values+int64(p.Values)
 		r.Require(p.Rows > 0)
 	}
-	if !r.Done() || row != rows || offset != c.Offset+c.Size {
+	if !r.Done() || row != rows || values != c.Values || offset != c.Offset+c.Size {
 		return nil, container.Damaged(c.PageTable.Offset, "the page table is malformed")
 	}
 	return t, nil
@@ -134,7 +132,7 @@ func (p *Page) parse(r *wire.Reader, offset int64, codec compress.Codec) (end in
 	p.Encoding, p.Compressed = uint8(kind>>1), kind&1 != 0
 	p.HeaderSize = uint8(field(maxHeader))
 	p.Size = field(MaxSize)
-	p.Rows = field(MaxRows)
+	p.Rows = field(container.MaxPageRows)
 	p.Values = p.Rows + field(MaxSize-p.Rows)
 	p.Nulls = field(p.Values)
 	p.RepSize = field(p.Size)

@@ -1,6 +1,7 @@
 package shred
 
 import (
+	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/bitmap"
 )
@@ -46,7 +47,7 @@ func (c *Cutter) cutNested(v column.View, room int) (rows int, _ error) {
 		c.visit(s.levels, rows, 0, 0)
 	}
 	if s.badNull {
-		return 0, ErrNull
+		return 0, block.ErrNull
 	}
 	if len(s.slots) == 0 {
 		return rows, nil

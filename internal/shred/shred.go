@@ -8,9 +8,9 @@
 package shred
 
 import (
-	"errors"
 	"sort"
 
+	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/bitmap"
 	"github.com/cowseg/cowseg/internal/encoding"
@@ -18,14 +18,12 @@ import (
 	"github.com/cowseg/cowseg/internal/leaf"
 )
 
-// ErrNull reports a NULL where the schema allows none.
-var ErrNull = errors.New("a NULL in a field that is NOT NULL")
-
 // Page is valid until the next call on its Cutter.
 type Page struct {
 	Rows    int
 	Entries int // the levels, which in a flat column are the rows
 	Values  int // the entries that are not NULL
+	Bytes   int // their total length, if they are byte arrays
 
 	Valid    []byte   // flat: a bit for each row
 	Rep, Def []uint32 // nested
@@ -42,7 +40,6 @@ type Cutter struct {
 	copied int64
 
 	page      Page
-	size      int  // the bytes of the page's byte arrays
 	borrowed  bool // the page's values point into the column
 	announced bool // the hook was called for this page
 
@@ -78,22 +75,23 @@ func (c *Cutter) More() bool {
 }
 
 // Next returns the next page. It ends after maxRows, or with the row that takes
-// its byte arrays to maxBytes or its levels to maxEntries.
+// its byte arrays to maxBytes or its levels to maxEntries. A NULL where the
+// schema allows none is block.ErrNull.
 func (c *Cutter) Next(maxRows, maxBytes int) (*Page, error) {
 	p := &c.page
 	*p = Page{Valid: p.Valid[:0], Rep: p.Rep[:0], Def: p.Def[:0]}
-	c.size, c.borrowed, c.announced = 0, false, false
+	c.borrowed, c.announced = false, false
 	c.words = c.words[:0]
 	c.strings.Reset()
 	p.Strings = c.strings
-	for p.Rows < maxRows && c.size < maxBytes && len(p.Def) < maxEntries && c.More() {
+	for p.Rows < maxRows && p.Bytes < maxBytes && len(p.Def) < maxEntries && c.More() {
 		part := c.parts[0]
 		part = part.Slice(c.row, min(part.Len(), c.row+maxRows-p.Rows))
 		cut := c.cutNested
 		if c.leaf.Flat() {
 			cut = c.cutFlat
 		}
-		rows, err := cut(part, maxBytes-c.size)
+		rows, err := cut(part, maxBytes-p.Bytes)
 		if err != nil {
 			return nil, err
 		}
@@ -126,7 +124,7 @@ func (c *Cutter) cutFlat(v column.View, room int) (int, error) {
 		return n, c.take(v, nil)
 	}
 	if !c.leaf.Last().Optional {
-		return 0, ErrNull
+		return 0, block.ErrNull
 	}
 	bitmap.Copy(p.Valid, p.Rows, valid, offset, n)
 	return n, c.take(v, aligned(&c.mask, valid, offset, n))

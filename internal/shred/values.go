@@ -139,7 +139,7 @@ func (c *Cutter) takeWide(v column.View, mask []byte) {
 
 func (c *Cutter) takeStrings(v column.View, mask []byte) error {
 	p, src := &c.page, encoding.Strings{Data: v.UnsafeBytes()}
-	if got := c.size + c.span(v); got > page.MaxSize/2 {
+	if got := p.Bytes + c.span(v); got > page.MaxSize/2 {
 		return &column.LimitError{Limit: "bytes of strings in one row", Max: page.MaxSize / 2, Got: int64(got)}
 	}
 	c.spillStrings()
@@ -176,7 +176,7 @@ func (c *Cutter) takeStrings(v column.View, mask []byte) error {
 	default:
 		p.Strings, c.borrowed = src, true
 	}
-	p.Values, c.size = p.Strings.Len(), len(p.Strings.Bytes())
+	p.Values, p.Bytes = p.Strings.Len(), len(p.Strings.Bytes())
 	return nil
 }
 

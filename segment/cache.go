@@ -1,0 +1,137 @@
+package segment
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+
+	"github.com/cowseg/cowseg/storage"
+)
+
+const defaultMaxOpen = 256
+
+// Cache keeps segments open, with the indexes that they have loaded. It is safe
+// for concurrent use. A name must always stand for the same bytes.
+type Cache struct {
+	files   storage.Files
+	maxOpen int
+
+	mu      sync.Mutex
+	entries map[string]*cacheEntry // nil once closed
+	idle    list.List              // of *cacheEntry, least recently used first
+}
+
+type cacheEntry struct {
+	file    *file
+	readers int
+	idle    *list.Element // if it has no reader
+}
+
+// NewCache returns a cache that closes the least recently used files once more
+// than maxOpen are open, or 256 if that is not positive. A file in use is never
+// closed, so there can be more.
+func NewCache(files storage.Files, maxOpen int) *Cache {
+	if maxOpen <= 0 {
+		maxOpen = defaultMaxOpen
+	}
+	return &Cache{files: files, maxOpen: maxOpen, entries: map[string]*cacheEntry{}}
+}
+
+// Open returns a Reader of the named segment, which the caller must close.
+func (c *Cache) Open(ctx context.Context, name string) (*Reader, error) {
+	if r, err := c.acquire(name, nil); r != nil || err != nil {
+		return r, err
+	}
+	from, err := c.files.Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := Open(ctx, name, from)
+	if err != nil {
+		return nil, err
+	}
+	r, err := c.acquire(name, opened.file)
+	if err != nil || r.file != opened.file {
+		_ = opened.Close() // it was only read, and another goroutine got there first
+	}
+	return r, err
+}
+
+// acquire returns a Reader of the cached file of that name. If there is none it
+// caches and returns fresh, which may be nil.
+func (c *Cache) acquire(name string, fresh *file) (*Reader, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entries[name]
+	switch {
+	case c.entries == nil:
+		return nil, fmt.Errorf("opening %s from a segment cache: %w", name, fs.ErrClosed)
+	case e == nil && fresh == nil:
+		return nil, nil
+	case e == nil:
+		e = &cacheEntry{file: fresh}
+		c.entries[name] = e
+	case e.idle != nil:
+		c.idle.Remove(e.idle)
+		e.idle = nil
+	}
+	e.readers++
+	c.trim()
+	return &Reader{file: e.file, release: func() error { return c.release(e) }}, nil
+}
+
+func (c *Cache) release(e *cacheEntry) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e.readers--; e.readers > 0 {
+		return nil
+	}
+	if c.entries[e.file.name] != e {
+		return e.file.src.File.Close()
+	}
+	e.idle = c.idle.PushBack(e)
+	c.trim()
+	return nil
+}
+
+func (c *Cache) trim() {
+	for len(c.entries) > c.maxOpen && c.idle.Len() > 0 {
+		_ = c.drop(c.idle.Front().Value.(*cacheEntry)) // nobody is reading it, so nothing is lost
+	}
+}
+
+// drop takes an entry out of the cache. Its last reader, if it has any, closes it.
+func (c *Cache) drop(e *cacheEntry) error {
+	delete(c.entries, e.file.name)
+	if e.idle == nil {
+		return nil
+	}
+	c.idle.Remove(e.idle)
+	return e.file.src.File.Close()
+}
+
+// Forget closes the named file once its Readers are closed. Call it when the file
+// is removed.
+func (c *Cache) Forget(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e := c.entries[name]; e != nil {
+		_ = c.drop(e) // as in trim
+	}
+}
+
+// Close forgets every file and refuses later calls of Open. Readers that are
+// still open go on working.
+func (c *Cache) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var err error
+	for _, e := range c.entries {
+		err = errors.Join(err, c.drop(e))
+	}
+	c.entries = nil
+	return err
+}

@@ -1,0 +1,141 @@
+package segment
+
+import (
+	"context"
+	"fmt"
+	"sort"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/chunkdec"
+)
+
+// Fetch returns the given rows, which ascend and do not repeat, as a block that
+// the caller owns. It reads only their pages. The block has the schema want, or
+// the file's if that is nil; columns match by name, and one that the file lacks
+// is NULL.
+func (r *Reader) Fetch(ctx context.Context, rows []uint32, want *block.Schema) (*block.Block, error) {
+	f, err := r.begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if want == nil {
+		want = f.schema
+	}
+	for i, row := range rows {
+		if int(row) >= f.rows || i > 0 && row <= rows[i-1] {
+			return nil, fmt.Errorf("fetching from %s: rows must ascend and be below %d, but row %d comes at place %d", f.name, f.rows, row, i)
+		}
+	}
+	cols, err := f.match(want)
+	if err != nil {
+		return nil, err
+	}
+	m := block.New(want)
+	defer m.Release()
+	var stored []int
+	var editors []column.Editor
+	for i, col := range cols {
+		if col < 0 {
+			m.Edit().Column(i).AppendNulls(len(rows))
+		} else {
+			stored, editors = append(stored, col), append(editors, m.Edit().Column(i))
+		}
+	}
+	if err := f.fetch(ctx, rows, stored, editors); err != nil {
+		return nil, err
+	}
+	return m.Freeze()
+}
+
+// match returns the file's column for each field of want, or -1.
+func (f *file) match(want *block.Schema) ([]int, error) {
+	cols := make([]int, want.Len())
+	for i := range cols {
+		var err error
+		if cols[i], err = f.matchField(want.Field(i)); err != nil {
+			return nil, err
+		}
+	}
+	return cols, nil
+}
+
+func (f *file) matchField(want block.Field) (int, error) {
+	col := f.schema.Index(want.Name)
+	switch {
+	case col < 0 && !want.Nullable:
+		return 0, fmt.Errorf("%s lacks the column %q, which is NOT NULL", f.name, want.Name)
+	case col >= 0 && !f.schema.Field(col).Type.Equal(want.Type):
+		return 0, fmt.Errorf("column %q is %v in %s, not %v", want.Name, f.schema.Field(col).Type, f.name, want.Type)
+	}
+	return col, nil
+}
+
+// fetch appends rows of each of cols to its editor, a column at a time so that
+// one set of buffers stays in the cache.
+func (f *file) fetch(ctx context.Context, rows []uint32, cols []int, editors []column.Editor) error {
+	for _, e := range editors {
+		e.Reserve(len(rows), 0)
+	}
+	fetchGroup := func(index int, rows []uint32) error {
+		r, err := f.openGroup(ctx, index, cols, len(rows))
+		if err != nil {
+			return err
+		}
+		defer r.close()
+		r.window = maxWindow
+		for i, col := range cols {
+			if err := r.readInto(ctx, col, chunkdec.Request{Rows: rows}, editors[i]); err != nil {
+				return err
+			}
+			r.done(col)
+		}
+		return nil
+	}
+	for index, g := range f.layout.Groups {
+		n := sort.Search(len(rows), func(i int) bool { return int(rows[i]) >= g.FirstRow+g.Rows })
+		if n == 0 {
+			f.countSkipped(index, cols)
+			continue
+		}
+		if err := fetchGroup(index, rows[:n]); err != nil {
+			return err
+		}
+		rows = rows[n:]
+	}
+	return nil
+}
+
+// countSkipped counts the pages of columns of a row group that was not read.
+func (f *file) countSkipped(group int, cols []int) {
+	pages := 0
+	for _, col := range cols {
+		for i := f.firstLeaf[col]; i < f.firstLeaf[col+1]; i++ {
+			pages += f.layout.Groups[group].Chunks[i].Pages
+		}
+	}
+	f.src.Counters.PagesSkipped.Add(int64(pages))
+}
+
+// fetchColumn returns rows of one column.
+func (f *file) fetchColumn(ctx context.Context, rows []uint32, want block.Field) (*column.Column, error) {
+	col, err := f.matchField(want)
+	if err != nil {
+		return nil, err
+	}
+	if col < 0 {
+		return nullColumn(want.Type, len(rows))
+	}
+	m := column.New(want.Type)
+	defer m.Release()
+	if err := f.fetch(ctx, rows, []int{col}, []column.Editor{m.Edit()}); err != nil {
+		return nil, err
+	}
+	return m.Freeze()
+}
+
+func nullColumn(t column.Type, rows int) (*column.Column, error) {
+	m := column.New(t)
+	m.Edit().AppendNulls(rows)
+	return m.Freeze()
+}

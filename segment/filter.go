@@ -1,0 +1,99 @@
+package segment
+
+import (
+	"fmt"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/predicate"
+)
+
+// Op is the test that a [Filter] makes.
+type Op uint8
+
+// The comparisons take one value, In any number, and IsNull and IsNotNull none.
+const (
+	Equal Op = iota
+	NotEqual
+	Less
+	LessOrEqual
+	Greater
+	GreaterOrEqual
+	In
+	IsNull
+	IsNotNull
+)
+
+var (
+	opNames   = []string{"=", "!=", "<", "<=", ">", ">=", "in", "is null", "is not null"}
+	opAccepts = []predicate.Accept{
+		predicate.Equal, predicate.Less | predicate.Greater, predicate.Less, predicate.Less | predicate.Equal,
+		predicate.Greater, predicate.Greater | predicate.Equal, predicate.Equal, predicate.Null, predicate.Any,
+	}
+)
+
+// String returns the operator as [ParseFilter] reads it.
+func (op Op) String() string {
+	if op > IsNotNull {
+		return fmt.Sprintf("Op(%d)", op)
+	}
+	return opNames[op]
+}
+
+// Filter is a test of one column. Values compare as in [column.Compare]: NaN
+// equals NaN and is above every number, and -0.0 equals 0.0. A NULL, in a row or
+// in Values, passes nothing but IsNull.
+type Filter struct {
+	Column string
+	Op     Op
+	Values []column.Value
+}
+
+// test is a filter that has been checked against a schema.
+type test struct {
+	col int
+	*predicate.Predicate
+}
+
+func compile(schema *block.Schema, filters []Filter) ([]test, error) {
+	tests := make([]test, len(filters))
+	for i, f := range filters {
+		col, err := schema.Find(f.Column)
+		if err != nil {
+			return nil, fmt.Errorf("in a filter: %w", err)
+		}
+		if f.Op > IsNotNull || f.Op < In && len(f.Values) != 1 || f.Op > In && len(f.Values) != 0 {
+			return nil, fmt.Errorf("the filter on %q: %v cannot take %d values", f.Column, f.Op, len(f.Values))
+		}
+		t := schema.Field(col).Type
+		for _, v := range f.Values {
+			if err := t.CheckValue(v); err != nil {
+				return nil, fmt.Errorf("the filter on %q: %w", f.Column, err)
+			}
+		}
+		tests[i] = test{col, predicate.New(t, opAccepts[f.Op], f.Values)}
+	}
+	return tests, nil
+}
+
+// Match reports for each row of b whether it passes all the filters, as a scan
+// would judge it. It borrows b. With no rows it only checks the filters.
+func Match(b block.View, filters []Filter) ([]bool, error) {
+	tests, err := compile(b.Schema(), filters)
+	if err != nil {
+		return nil, err
+	}
+	keep := keepAll(nil, b.Len())
+	for _, t := range tests {
+		t.Narrow(keep, b.Column(t.col))
+	}
+	return keep, nil
+}
+
+func keepAll(keep []bool, n int) []bool {
+	keep = append(keep[:0], make([]bool, n)...)
+	for i := range keep {
+		keep[i] = true
+	}
+	return keep
+}

@@ -1,0 +1,103 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+)
+
+const quotedText = `"(?:[^"]|"")*"|'(?:[^']|'')*'`
+
+var (
+	// filterSyntax finds the column, and then a comparison and its value, the list
+	// of an in, or a test for NULL.
+	filterSyntax = regexp.MustCompile(`(?is)^\s*(` + quotedText + `|[^"'=!<>\s][^=!<>]*?)` +
+		`(?:\s*(==|!=|<>|<=|>=|=|<|>)(.*)|\s+in\s*\((.*)\)|\s+is\s+(not\s+)?null)\s*$`)
+	listItem    = regexp.MustCompile(`(?s)^\s*(` + quotedText + `|[^,]*?)\s*(,|$)`)
+	whollyQuote = regexp.MustCompile(`(?s)^(?:` + quotedText + `)$`)
+)
+
+// ParseFilter reads a filter on a column of schema, such as
+//
+//	qty >= 3
+//	city in (Oslo, 'New York')
+//	"full name" is not null
+//
+// The comparisons are = != < <= > >=. A name or a value may be in single or double
+// quotes, inside which the quote is doubled. Values are as for [column.Type.Parse].
+func ParseFilter(schema *block.Schema, text string) (Filter, error) {
+	f, err := parseFilter(schema, text)
+	if err != nil {
+		return Filter{}, fmt.Errorf("the filter %q: %w", text, err)
+	}
+	return f, nil
+}
+
+func parseFilter(schema *block.Schema, text string) (f Filter, _ error) {
+	at := filterSyntax.FindStringSubmatchIndex(text)
+	if at == nil {
+		return f, errors.New("expected a column and then one of = != < <= > >= with a value, in (a, b), is null or is not null")
+	}
+	group := func(i int) (string, bool) {
+		if at[2*i] < 0 {
+			return "", false
+		}
+		return text[at[2*i]:at[2*i+1]], true
+	}
+	name, _ := group(1)
+	col, err := schema.Find(unquote(name))
+	if err != nil {
+		return f, err
+	}
+	field := schema.Field(col)
+	f = Filter{Column: field.Name, Op: IsNull}
+
+	var literals []string
+	if op, ok := group(2); ok {
+		value, _ := group(3)
+		f.Op = Op(slices.Index(opNames, strings.NewReplacer("==", "=", "<>", "!=").Replace(op)))
+		literals = append(literals, strings.TrimSpace(value))
+	} else if list, ok := group(4); ok {
+		f.Op = In
+		for more := true; more; {
+			item := listItem.FindStringSubmatch(list)
+			literals, list, more = append(literals, item[1]), list[len(item[0]):], item[2] != ""
+		}
+	} else if _, ok := group(5); ok {
+		f.Op = IsNotNull
+	}
+	for _, literal := range literals {
+		v, err := parseLiteral(field.Type, literal)
+		if err != nil {
+			return f, err
+		}
+		f.Values = append(f.Values, v)
+	}
+	return f, nil
+}
+
+func parseLiteral(t column.Type, literal string) (column.Value, error) {
+	switch {
+	case literal == "":
+		return column.Value{}, errors.New("a value is missing; the empty string is ''")
+	case strings.EqualFold(literal, "null"):
+		return column.Value{}, errors.New("nothing compares with NULL: use is null, or quote the word")
+	case strings.ContainsAny(literal[:1], `"'`) && !whollyQuote.MatchString(literal):
+		return column.Value{}, fmt.Errorf("%s is not one quoted value; a filter makes one test", literal)
+	case strings.ContainsAny(literal[:1], `=<>`):
+		return column.Value{}, fmt.Errorf("the value %s begins like an operator; quote it if that is meant", literal)
+	}
+	return t.Parse(unquote(literal))
+}
+
+func unquote(s string) string {
+	if !whollyQuote.MatchString(s) {
+		return s
+	}
+	return strings.ReplaceAll(s[1:len(s)-1], s[:1]+s[:1], s[:1])
+}

@@ -1,0 +1,174 @@
+package segment
+
+import (
+	"context"
+	"math"
+
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/chunkdec"
+	"github.com/cowseg/cowseg/internal/container"
+	"github.com/cowseg/cowseg/internal/keycodec"
+	"github.com/cowseg/cowseg/internal/page"
+)
+
+const (
+	// A leaf is read in windows of up to maxWindow, or smaller ones if those of all
+	// the leaves being read would pass windowBudget.
+	maxWindow    = 512 << 10
+	windowBudget = 32 << 20
+	// maxSpan is the most bytes of several chunks or page tables to read at once.
+	maxSpan = 2 << 20
+)
+
+// groupReader reads columns of one row group, for one goroutine.
+type groupReader struct {
+	file    *file
+	index   int
+	group   *container.Group
+	src     *container.Source
+	release func()
+	window  int
+	decoder *chunkdec.Decoder
+	cursors map[int][]chunkdec.Cursor // by column
+}
+
+// openGroup prepares to read about so many rows of these columns, which are the
+// only ones that the reader can then read. The caller must close it.
+func (f *file) openGroup(ctx context.Context, index int, cols []int, rows int) (*groupReader, error) {
+	g := &f.layout.Groups[index]
+	var pages, tables span
+	leaves, pageCount := 0, 0
+	for _, col := range cols {
+		for i := f.firstLeaf[col]; i < f.firstLeaf[col+1]; i++ {
+			c := &g.Chunks[i]
+			pages.add(c.Offset, c.Size)
+			if !f.groups[index].tables[i].loaded() {
+				tables.add(c.PageTable.Offset, int64(c.PageTable.Size))
+			}
+			leaves, pageCount = leaves+1, pageCount+c.Pages
+		}
+	}
+	if rows*leaves < pageCount {
+		pages = span{} // most pages will not be needed
+	}
+	src, release, err := tables.hold(ctx, f.src)
+	if err != nil {
+		return nil, f.explain(err, "")
+	}
+	defer release()
+	for _, col := range cols {
+		for i := f.firstLeaf[col]; i < f.firstLeaf[col+1]; i++ {
+			if _, err := f.pageTable(ctx, src, index, i); err != nil {
+				return nil, f.explain(err, f.leaves[i].Column)
+			}
+		}
+	}
+	r := &groupReader{file: f, index: index, group: g, window: min(maxWindow, windowBudget/max(leaves, 1))}
+	if r.src, r.release, err = pages.hold(ctx, f.src); err != nil {
+		return nil, f.explain(err, "")
+	}
+	r.decoder, r.cursors = chunkdec.NewDecoder(), make(map[int][]chunkdec.Cursor)
+	return r, nil
+}
+
+// span is the range of a file that covers some pieces of it.
+type span struct {
+	from, to, wanted int64
+	pieces           int
+}
+
+func (s *span) add(offset, size int64) {
+	if s.pieces++; s.pieces == 1 {
+		s.from = math.MaxInt64
+	}
+	s.from, s.to, s.wanted = min(s.from, offset), max(s.to, offset+size), s.wanted+size
+}
+
+// hold reads the span at once if it is small and not much of it is waste.
+func (s *span) hold(ctx context.Context, src *container.Source) (_ *container.Source, release func(), _ error) {
+	const freeBytes = 32 << 10 // cheaper than one more read
+	if size := s.to - s.from; s.pieces > 1 && size <= maxSpan && size <= 2*s.wanted+freeBytes {
+		return src.Holding(ctx, s.from, int(size))
+	}
+	return src, func() {}, nil
+}
+
+func (f *file) pageTable(ctx context.Context, src *container.Source, group, leaf int) (*page.Table, error) {
+	return f.groups[group].tables[leaf].get(func() (*page.Table, error) {
+		g := &f.layout.Groups[group]
+		b, err := src.Section(ctx, g.Chunks[leaf].PageTable, "page table")
+		if err != nil {
+			return nil, err
+		}
+		return page.Parse(b, &g.Chunks[leaf], g.Rows)
+	})
+}
+
+func (r *groupReader) cursorsOf(col int) []chunkdec.Cursor {
+	cursors, f := r.cursors[col], r.file
+	if cursors == nil {
+		for i := f.firstLeaf[col]; i < f.firstLeaf[col+1]; i++ {
+			table := *f.groups[r.index].tables[i].value.Load()
+			cursors = append(cursors, chunkdec.NewCursor(r.src, &f.leaves[i], &r.group.Chunks[i], table, r.group.FirstRow))
+		}
+		r.cursors[col] = cursors
+	}
+	return cursors
+}
+
+// readInto appends the requested rows of a column to e.
+func (r *groupReader) readInto(ctx context.Context, col int, req chunkdec.Request, e column.Editor) error {
+	req.Window = r.window
+	return r.file.explain(r.decoder.Read(ctx, r.cursorsOf(col), req, e), r.file.schema.Field(col).Name)
+}
+
+// read returns the requested rows of a column.
+func (r *groupReader) read(ctx context.Context, col int, req chunkdec.Request) (*column.Column, error) {
+	m := column.New(r.file.schema.Field(col).Type)
+	defer m.Release()
+	m.Edit().Reserve(len(req.Rows), 0)
+	if err := r.readInto(ctx, col, req, m.Edit()); err != nil {
+		return nil, err
+	}
+	return m.Freeze()
+}
+
+// readKeys replaces keys with those of the requested rows.
+func (r *groupReader) readKeys(ctx context.Context, req chunkdec.Request, keys *keycodec.Keys) error {
+	views := make([]column.View, len(r.file.key))
+	for i, col := range r.file.key {
+		c, err := r.read(ctx, col, req)
+		if err != nil {
+			return err
+		}
+		defer c.Release()
+		views[i] = c.View()
+	}
+	keys.Free()
+	keys.Append(views)
+	return nil
+}
+
+// done recycles the memory of a column that will not be read again.
+func (r *groupReader) done(col int) {
+	cursors := r.cursors[col]
+	for i := range cursors {
+		cursors[i].Close()
+	}
+}
+
+func (r *groupReader) close() {
+	for col := range r.cursors {
+		r.done(col)
+	}
+	r.decoder.Release()
+	r.release()
+}
+
+// appendRange appends the rows from to to-1.
+func appendRange(rows []uint32, from, to int) []uint32 {
+	for row := from; row < to; row++ {
+		rows = append(rows, uint32(row))
+	}
+	return rows
+}

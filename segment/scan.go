@@ -1,0 +1,250 @@
+package segment
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/bufpool"
+	"github.com/cowseg/cowseg/internal/chunkdec"
+	"github.com/cowseg/cowseg/internal/container"
+)
+
+const (
+	defaultBatchRows = 8192
+	// batchBytes is about the most that a block of large rows takes in memory.
+	batchBytes = 32 << 20
+)
+
+// ScanOptions says what to scan. The zero value scans everything.
+type ScanOptions struct {
+	// Schema is the table's, which the other options refer to. Columns that the
+	// file lacks are NULL. If nil it is the file's.
+	Schema *block.Schema
+	// Columns are those to return, in order. If there are none, all are returned.
+	Columns []string
+	// Filters must all hold. Their columns need not be among Columns.
+	Filters []Filter
+	// Deleted are the rows to leave out.
+	Deleted RowSet
+	// StartRow and EndRow limit the scan to [StartRow, EndRow), counting deleted
+	// rows too. An EndRow of 0 means the end of the file.
+	StartRow, EndRow uint32
+	// FromKey and ToKey limit it to encoded keys in [FromKey, ToKey). nil is no limit.
+	FromKey, ToKey []byte
+	// BatchRows is the most rows in a block: 8,192 by default.
+	BatchRows int
+}
+
+// Scan yields the chosen rows in file order, as blocks that the caller owns and
+// that are never empty. An error ends it.
+func (r *Reader) Scan(ctx context.Context, opts ScanOptions) iter.Seq2[*block.Block, error] {
+	return func(yield func(*block.Block, error) bool) {
+		f, err := r.begin(ctx)
+		if err == nil {
+			err = f.scan(ctx, opts, func(b *block.Block) bool { return yield(b, nil) })
+		}
+		if err != nil && !errors.Is(err, errStopped) {
+			yield(nil, err)
+		}
+	}
+}
+
+var errStopped = errors.New("the caller stopped the scan")
+
+type scanner struct {
+	file      *file
+	out       *block.Schema
+	outCols   []int  // the file's column for each of out, or -1
+	tests     []test // on the file's columns
+	cols      []int  // all that are read
+	batchRows int
+	keep      []bool
+	yield     func(*block.Block) bool
+}
+
+func (f *file) scan(ctx context.Context, opts ScanOptions, yield func(*block.Block) bool) error {
+	s := &scanner{file: f, yield: yield}
+	possible, err := s.plan(opts)
+	if err != nil {
+		return err
+	}
+	from, to, err := f.rowRange(ctx, opts)
+	if err != nil {
+		return err
+	}
+	for index, g := range f.layout.Groups {
+		rows := candidateRows{from: max(from, g.FirstRow), to: min(to, g.FirstRow+g.Rows)}
+		if possible {
+			if err := f.prune(ctx, index, s.tests, &rows); err != nil {
+				return err
+			}
+			rows.remove(opts.Deleted)
+		}
+		if !possible || rows.count() == 0 {
+			f.countSkipped(index, s.cols)
+		} else if err := s.scanGroup(ctx, index, &rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plan resolves the columns, and reports whether a row could pass the filters on
+// those that the file lacks.
+func (s *scanner) plan(opts ScanOptions) (possible bool, err error) {
+	if opts.BatchRows < 0 {
+		return false, fmt.Errorf("segment: BatchRows is %d, but must not be negative", opts.BatchRows)
+	}
+	schema := cmp.Or(opts.Schema, s.file.schema)
+	s.out, s.batchRows = schema, cmp.Or(opts.BatchRows, defaultBatchRows)
+	if len(opts.Columns) > 0 {
+		if s.out, err = schema.Project(opts.Columns...); err != nil {
+			return false, err
+		}
+	}
+	if s.outCols, err = s.file.match(s.out); err != nil {
+		return false, err
+	}
+	tests, err := compile(schema, opts.Filters)
+	if err != nil {
+		return false, err
+	}
+	possible, s.cols = true, slices.Clone(s.outCols)
+	for _, t := range tests {
+		if t.col, err = s.file.matchField(schema.Field(t.col)); err != nil {
+			return false, err
+		}
+		if t.col < 0 {
+			possible = possible && t.AcceptsNull()
+		} else {
+			s.tests, s.cols = append(s.tests, t), append(s.cols, t.col)
+		}
+	}
+	slices.Sort(s.cols)
+	s.cols = slices.DeleteFunc(slices.Compact(s.cols), func(col int) bool { return col < 0 })
+	return possible, nil
+}
+
+func (f *file) rowRange(ctx context.Context, opts ScanOptions) (from, to int, _ error) {
+	from, to = int(opts.StartRow), cmp.Or(int(opts.EndRow), f.rows)
+	if opts.FromKey != nil {
+		row, err := f.seek(ctx, opts.FromKey)
+		if err != nil {
+			return 0, 0, err
+		}
+		from = max(from, row)
+	}
+	if opts.ToKey != nil {
+		row, err := f.seek(ctx, opts.ToKey)
+		if err != nil {
+			return 0, 0, err
+		}
+		to = min(to, row)
+	}
+	return from, to, nil
+}
+
+func (s *scanner) scanGroup(ctx context.Context, index int, rows *candidateRows) error {
+	r, err := s.file.openGroup(ctx, index, s.cols, rows.count())
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	defer func() {
+		for _, col := range s.cols {
+			r.cursorsOf(col) // so that a column that no row needed counts as skipped
+		}
+	}()
+	buf := bufpool.Get[uint32](batchRows(r.group, min(s.batchRows, rows.count())))
+	defer bufpool.Put(buf)
+	for batch := range rows.batches(buf) {
+		if err := s.emit(ctx, r, chunkdec.Request{Rows: batch, Later: rows.overlaps}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// batchRows returns most, or fewer if the rows of g are large.
+func batchRows(g *container.Group, most int) int {
+	rowBytes := max(1, g.RawBytes/int64(g.Rows))
+	return min(most, int(max(1, batchBytes/rowBytes)))
+}
+
+// emit yields the requested rows, in more than one block if they overflow one.
+func (s *scanner) emit(ctx context.Context, r *groupReader, req chunkdec.Request) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	b, err := s.read(ctx, r, req)
+	if half := len(req.Rows) / 2; half > 0 && errors.Is(err, column.ErrLimit) {
+		if err := s.emit(ctx, r, chunkdec.Request{Rows: req.Rows[:half], Later: req.Later}); err != nil {
+			return err
+		}
+		return s.emit(ctx, r, chunkdec.Request{Rows: req.Rows[half:], Later: req.Later})
+	}
+	if b != nil && !s.yield(b) {
+		return errStopped
+	}
+	return err
+}
+
+// read returns the requested rows that pass the filters, or nil if none does. The
+// other columns are read only for those rows.
+func (s *scanner) read(ctx context.Context, r *groupReader, req chunkdec.Request) (_ *block.Block, err error) {
+	tested := map[int]*column.Column{}
+	out := make([]*column.Column, len(s.outCols))
+	defer func() {
+		for _, c := range tested {
+			c.Release()
+		}
+		for _, c := range out {
+			c.Release()
+		}
+	}()
+	if len(s.tests) > 0 {
+		s.keep = keepAll(s.keep, len(req.Rows))
+		for _, t := range s.tests {
+			if tested[t.col] == nil {
+				if tested[t.col], err = r.read(ctx, t.col, req); err != nil {
+					return nil, err
+				}
+			}
+			if t.Narrow(s.keep, tested[t.col].View()); !slices.Contains(s.keep, true) {
+				return nil, nil
+			}
+		}
+		passed := bufpool.Get[uint32](len(req.Rows))[:0]
+		defer bufpool.Put(passed)
+		for i, row := range req.Rows {
+			if s.keep[i] {
+				passed = append(passed, row)
+			}
+		}
+		// If few rows pass, the pages ahead will mostly not be needed.
+		if 256*len(passed) < len(req.Rows) {
+			req.Later = nil
+		}
+		req.Rows = passed
+	}
+	for i, col := range s.outCols {
+		switch {
+		case col < 0:
+			out[i], err = nullColumn(s.out.Field(i).Type, len(req.Rows))
+		case tested[col] != nil:
+			out[i], err = column.Filter(tested[col].View(), s.keep)
+		default:
+			out[i], err = r.read(ctx, col, req)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return block.Of(s.out, out...)
+}

@@ -1,0 +1,128 @@
+package segment
+
+import (
+	"fmt"
+
+	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/chunkenc"
+	"github.com/cowseg/cowseg/internal/container"
+	"github.com/cowseg/cowseg/internal/keycodec"
+	"github.com/cowseg/cowseg/internal/keyindex"
+	"github.com/cowseg/cowseg/internal/sortedrun"
+)
+
+// sections are what a chunk adds to the file after the pages of its row group.
+type sections struct {
+	pageTable, bloom []byte
+	postings         sortedrun.Run
+}
+
+// writeGroup writes a row group up to its key index, which endGroup adds.
+func (w *Writer) writeGroup(rows int, next func(col int) (*Chunk, error)) error {
+	if rows < 0 || rows > container.MaxRows-w.rows {
+		return &column.LimitError{Limit: "rows in a segment", Max: container.MaxRows, Got: int64(w.rows) + int64(rows)}
+	}
+	leaves := len(w.encoder.leaves)
+	g := container.Group{FirstRow: w.rows, Rows: rows, Chunks: make([]container.Chunk, 0, leaves)}
+	after := make([]sections, 0, leaves)
+	var offsets format.OffsetIndex
+	write := func(col int) error {
+		chunk, err := next(col)
+		defer chunk.Release()
+		if err != nil {
+			return err
+		}
+		data, want := chunk.load(), w.encoder.columns[col]
+		if data.rows != rows {
+			return fmt.Errorf("segment: column %q has %d rows, but its row group %d", w.encoder.schema.Field(col).Name, data.rows, rows)
+		}
+		if err := w.encoder.accept(col, data); err != nil {
+			return err
+		}
+		for _, l := range data.leaves {
+			s := sections{pageTable: l.PageTable}
+			if want.Bloom {
+				s.bloom = l.Bloom
+			}
+			if want.Postings {
+				s.postings = l.Postings
+			}
+			g.Chunks, after = append(g.Chunks, w.writePages(l, &offsets)), append(after, s)
+			g.RawBytes, w.copied = g.RawBytes+l.RawBytes, w.copied+l.Copied
+		}
+		return w.sink.Err()
+	}
+	for col := range w.encoder.columns {
+		if err := write(col); err != nil {
+			return err
+		}
+	}
+	for i, s := range after {
+		g.Chunks[i].Bloom, g.Chunks[i].Postings = w.sink.WriteSection(s.bloom), s.postings.Write(w.sink)
+	}
+	for i, s := range after {
+		g.Chunks[i].PageTable = w.sink.WriteSection(s.pageTable)
+	}
+	w.layout.Groups, w.rows = append(w.layout.Groups, g), w.rows+rows
+	return nil
+}
+
+// writePages writes a chunk and sets its page index aside. offsets is scratch.
+func (w *Writer) writePages(l *chunkenc.Chunk, offsets *format.OffsetIndex) container.Chunk {
+	c := container.Chunk{Summary: l.Summary, Offset: w.sink.Offset()}
+	w.sink.Write(l.Dictionary)
+	offsets.PageLocations = append(offsets.PageLocations[:0], l.Locations...)
+	for i := range offsets.PageLocations {
+		offsets.PageLocations[i].Offset += w.sink.Offset()
+	}
+	w.sink.Write(l.Data)
+
+	before := len(w.offsetIndexes)
+	w.offsetIndexes = container.AppendThrift(w.offsetIndexes, offsets)
+	w.columnIndexes = append(w.columnIndexes, l.ColumnIndex...)
+	c.OffsetIndex.Size, c.ColumnIndex.Size = len(w.offsetIndexes)-before, len(l.ColumnIndex)
+	return c
+}
+
+// endGroup completes the row group that writeGroup wrote, unless err says that
+// something went wrong since it began.
+func (w *Writer) endGroup(err error) error {
+	if err == nil && w.layout.Keyed {
+		w.layout.Groups[len(w.layout.Groups)-1].Keys = w.keys.Write(w.sink)
+	}
+	return err
+}
+
+func (w *Writer) writePageIndex() {
+	write := func(rest []byte, extent func(*container.Chunk) *container.Extent) {
+		for _, g := range w.layout.Groups {
+			for i := range g.Chunks {
+				e := extent(&g.Chunks[i])
+				size := e.Size
+				*e, rest = w.sink.WriteSection(rest[:size]), rest[size:]
+			}
+		}
+	}
+	write(w.columnIndexes, func(c *container.Chunk) *container.Extent { return &c.ColumnIndex })
+	write(w.offsetIndexes, func(c *container.Chunk) *container.Extent { return &c.OffsetIndex })
+}
+
+// addKeys encodes the keys of columns for index, in batches that stay in the cache.
+func addKeys(index *keyindex.Builder, columns []column.View) error {
+	var batch [512][]byte
+	parts := make([]column.View, len(columns))
+	for first, rows := 0, columns[0].Len(); first < rows; first += len(batch) {
+		for i, c := range columns {
+			parts[i] = c.Slice(first, min(rows, first+len(batch)))
+		}
+		var encoded keycodec.Keys
+		encoded.Append(parts)
+		err := index.Add(encoded.Slices(batch[:0]))
+		if encoded.Free(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
