@@ -1,0 +1,156 @@
+package binlog
+
+import (
+	"bytes"
+	"errors"
+	"iter"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/keycodec"
+)
+
+// A side is one half of a file, as the merge of the two walks through it.
+type side struct {
+	next   func() (Batch, error, bool)
+	ended  bool
+	images *block.Block // the batch in hand, in the schema of the output
+	ops    []Op
+	keys   keycodec.Keys
+	at     int
+}
+
+func (s *side) left() bool { return s.at < len(s.ops) }
+
+// ready reports whether s has a record in hand or will never have one.
+func (s *side) ready() bool { return s.ended || s.left() }
+
+func (s *side) release() {
+	s.images.Release()
+	s.keys.Free()
+	s.images, s.ops, s.at = nil, nil, 0
+}
+
+func (s *side) refill(file, want *block.Schema) error {
+	if s.ready() {
+		return nil
+	}
+	s.release()
+	b, err, ok := s.next()
+	if s.ended = !ok; s.ended || err != nil {
+		return err
+	}
+	defer b.Block.Release()
+	s.keys.Append(keyColumns(file, b.Block.View()))
+	s.ops = b.Ops
+	s.images, err = b.Block.View().Conform(want)
+	return err
+}
+
+// keyColumns returns the columns of b that are the key of schema.
+func keyColumns(schema *block.Schema, b block.View) []column.View {
+	var cols []column.View
+	for _, name := range schema.KeyNames() {
+		cols = append(cols, b.Column(b.Schema().Index(name)))
+	}
+	return cols
+}
+
+// interleave emits the records of both halves in key order.
+func (r *Reader) interleave(want *block.Schema, afters, befores iter.Seq2[Batch, error], batchRows int, emit func(Batch) bool) error {
+	var sides [2]side
+	for i, records := range [...]iter.Seq2[Batch, error]{afters, befores} {
+		next, stop := iter.Pull2(records)
+		defer stop()
+		defer sides[i].release()
+		sides[i].next = next
+	}
+	after, before := &sides[0], &sides[1]
+	var picks []column.Pick
+	for {
+		if err := after.refill(r.schema, want); err != nil {
+			return err
+		}
+		if err := before.refill(r.schema, want); err != nil || after.ended && before.ended {
+			return err
+		}
+		var ops []Op
+		var unpaired error
+		picks, ops, unpaired = pickInOrder(picks[:0], after, before, r.Mode(), batchRows)
+		for len(ops) > 0 {
+			b, err := gatherSides(after, before, picks[len(picks)-len(ops):], ops)
+			if err != nil {
+				return err
+			}
+			if ops = ops[len(b.Ops):]; !emit(b) {
+				return nil
+			}
+		}
+		if unpaired != nil {
+			return unpaired
+		}
+	}
+}
+
+// pickInOrder takes records from the two sides until one needs a refill or the
+// batch is full. Source 0 is after, and 1 is before. The picks are good even if
+// it then finds an update without its other image.
+func pickInOrder(picks []column.Pick, after, before *side, mode Mode, batchRows int) ([]column.Pick, []Op, error) {
+	ops := make([]Op, 0, min(batchRows+1, len(after.ops)-after.at+len(before.ops)-before.at))
+	take := func(source uint32, s *side) {
+		picks, ops = append(picks, column.Pick{Source: source, Row: uint32(s.at)}), append(ops, s.ops[s.at])
+		s.at++
+	}
+	for len(ops) < batchRows && after.ready() && before.ready() && (after.left() || before.left()) {
+		order := -1
+		if after.ended {
+			order = 1
+		} else if !before.ended {
+			order = bytes.Compare(after.keys.At(after.at), before.keys.At(before.at))
+		}
+		switch {
+		case order < 0 && (mode == After || after.ops[after.at] == Insert):
+			take(0, after)
+		case order > 0 && before.ops[before.at] == Delete:
+			take(1, before)
+		case order != 0 || before.ops[before.at] != UpdateBefore || after.ops[after.at] != UpdateAfter:
+			return picks, ops, damaged("its before and after images do not pair up")
+		case len(ops) > 0 && len(ops)+2 > batchRows:
+			return picks, ops, nil
+		default:
+			take(1, before)
+			take(0, after)
+		}
+	}
+	return picks, ops, nil
+}
+
+// gatherSides returns the picked records, or as many of the first as fit a block.
+func gatherSides(after, before *side, picks []column.Pick, ops []Op) (Batch, error) {
+	sides := [...]*side{after, before}
+	first, last := picks[0], picks[len(picks)-1]
+	if first.Source == last.Source && int(last.Row-first.Row) == len(picks)-1 { // one run of one side
+		return Batch{Block: sides[first.Source].images.View().Slice(int(first.Row), int(last.Row)+1).Share(), Ops: ops}, nil
+	}
+	sources := []block.View{after.images.View(), before.images.View()}
+	for n := len(picks); ; {
+		b, err := block.Gather(sources, picks[:n])
+		shorter := wholeUpdates(ops, n/2)
+		if !errors.Is(err, column.ErrLimit) || shorter == n {
+			return Batch{Block: b, Ops: ops[:n:n]}, err
+		}
+		n = shorter
+	}
+}
+
+// wholeUpdates returns the greatest length up to n at which ops can be cut
+// without parting an update, or the least if there is none.
+func wholeUpdates(ops []Op, n int) int {
+	switch n = min(max(n, 1), len(ops)); {
+	case ops[n-1] != UpdateBefore:
+		return n
+	case n == 1:
+		return 2
+	}
+	return n - 1
+}

@@ -1,0 +1,79 @@
+package binlog
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cowseg/cowseg/block"
+)
+
+// Mode says how much a binlog keeps.
+type Mode uint8
+
+const (
+	// Full keeps before and after images.
+	Full Mode = iota
+	// After keeps no before images: an update has only its after image, and a
+	// delete only its key.
+	After
+	// Off keeps no binlog.
+	Off
+)
+
+var modeNames = []string{Full: "full", After: "after", Off: "off"}
+
+// String returns "full", "after" or "off".
+func (m Mode) String() string {
+	if m > Off {
+		return fmt.Sprintf("Mode(%d)", uint8(m))
+	}
+	return modeNames[m]
+}
+
+// MarshalText returns [Mode.String], or an error if m is no mode.
+func (m Mode) MarshalText() ([]byte, error) {
+	if m > Off {
+		return nil, fmt.Errorf("%v is not a binlog mode", m)
+	}
+	return []byte(m.String()), nil
+}
+
+// UnmarshalText undoes MarshalText. After an error m is unchanged.
+func (m *Mode) UnmarshalText(text []byte) error {
+	i := slices.Index(modeNames, string(text))
+	if i < 0 {
+		return fmt.Errorf("%q is not a binlog mode: use full, after or off", text)
+	}
+	*m = Mode(i)
+	return nil
+}
+
+// FileSchema returns the schema of the images that a binlog of this mode keeps
+// for a table. It is the table's own, except that in After mode every column
+// outside the key is nullable, since a delete has only its key.
+func FileSchema(table *block.Schema, mode Mode) *block.Schema {
+	if mode != After || len(table.Key()) == 0 {
+		return table
+	}
+	fields := table.Fields()
+	for i := range fields {
+		fields[i].Nullable = true
+	}
+	s, err := withFields(table, fields)
+	if err != nil {
+		return table // it has a reserved column, so it is no table's, and NewWriter says so
+	}
+	return s
+}
+
+// withFields returns a schema of fields, with the key and sequence column of like.
+func withFields(like *block.Schema, fields []block.Field) (*block.Schema, error) {
+	s, err := block.NewSchema(fields...)
+	if err != nil {
+		return nil, err
+	}
+	if s, err = s.WithKey(like.KeyNames()...); err != nil || like.Sequence() < 0 {
+		return s, err
+	}
+	return s.WithSequence(like.Field(like.Sequence()).Name)
+}

@@ -1,0 +1,261 @@
+package binlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/storage"
+)
+
+// DefaultNetMemory is what [Net] may use, unless an option says otherwise.
+const DefaultNetMemory = 128 << 20
+
+// NetOptions adjust [Net]. The zero value works.
+type NetOptions struct {
+	// Columns are those of the batches; nil means all. Rows are compared on all
+	// columns, whatever it says.
+	Columns []string
+	// AfterKey, unless nil, leaves out the keys up to and including this encoded
+	// one. It is how a reader resumes: see [NetBatch.Keys].
+	AfterKey []byte
+	// BatchRows is the most records in a batch, though an update always fits.
+	BatchRows int
+	// Memory is about the most bytes that Net holds in keys and rows. With many
+	// large files, less of it means decoding the same pages more often.
+	Memory int64
+}
+
+// NetBatch is a run of net changes.
+type NetBatch struct {
+	Batch
+	// Keys has the encoded key of each record, which is never nil.
+	Keys [][]byte
+	// Files has, for each record, the index of the last file that changed its key.
+	Files []int
+	// Last is set if no batch follows. A final batch may not know that it is.
+	Last bool
+}
+
+// Net yields the net change that a run of change files makes to each key, in key
+// order: an insert, a delete or an update, or nothing if the row ends as it began
+// or was absent at both ends. Rows are compared as they are stored, so NaN equals
+// NaN and -0.0 differs from 0.0.
+//
+// The files are in Full mode and in commit order; those of one commit share no
+// key, so their own order is free. table has a key, and is the newest of their
+// schemas: a column that an older file lacks is NULL there.
+//
+// Net merges the keys alone, and then reads only the first before image and the
+// last after image of each. Its memory does not grow with their number, and it
+// keeps at most about a hundred files open.
+//
+// An error is the last thing yielded, and the records ahead of it are good. One
+// that a file caused is a [*FileError].
+func Net(ctx context.Context, store storage.Files, files []File, table *block.Schema, opts NetOptions) iter.Seq2[NetBatch, error] {
+	return func(yield func(NetBatch, error) bool) {
+		n, err := newNetting(store, files, table, opts)
+		if err == nil {
+			defer n.close()
+			n.yield = func(b NetBatch) bool { return yield(b, nil) }
+			err = n.run(ctx)
+		}
+		if err != nil && !errors.Is(err, errStopped) {
+			yield(NetBatch{}, err)
+		}
+	}
+}
+
+var errStopped = errors.New("the consumer stopped")
+
+// netting is one run of Net. It works in rounds: plan merges keys until their
+// rows would fill the memory, and deliver reads and emits those rows.
+type netting struct {
+	table, output *block.Schema
+	opts          NetOptions
+	yield         func(NetBatch) bool
+	inputs        *inputs
+	heap          keyHeap
+}
+
+// A change is the net effect on one key, before its rows are read.
+type change struct {
+	key           []byte
+	before, after image // either may be absent, but not both
+	lastFile      int32
+}
+
+// An image is a row of one of the files.
+type image struct {
+	file int32 // negative if there is no such image
+	row  uint32
+}
+
+func (i image) exists() bool { return i.file >= 0 }
+
+const (
+	// changeBytes is about what the bookkeeping of one change takes.
+	changeBytes = 128
+	// changesPerFile bounds a round where memory does not: it is enough to use
+	// most of each page that is decoded, and a short round stays in the cache.
+	changesPerFile = 16 << 10
+)
+
+func newNetting(store storage.Files, files []File, table *block.Schema, opts NetOptions) (*netting, error) {
+	switch {
+	case len(table.Key()) == 0:
+		return nil, errors.New("a table without a key has only inserts, and nothing to net")
+	case opts.BatchRows < 0 || opts.Memory < 0:
+		return nil, errNegativeOption
+	}
+	opts.BatchRows, opts.Memory = cmp.Or(opts.BatchRows, DefaultBatchRows), cmp.Or(opts.Memory, DefaultNetMemory)
+	n := &netting{table: table, output: table, opts: opts}
+	if opts.Columns != nil {
+		var err error
+		if n.output, err = table.Project(opts.Columns...); err != nil {
+			return nil, err
+		}
+	}
+	var err error
+	n.inputs, err = newInputs(store, files, table, opts.Memory/4)
+	return n, err
+}
+
+func (n *netting) close() { n.inputs.close() }
+
+func (n *netting) run(ctx context.Context) error {
+	cursors, err := n.inputs.start(ctx, n.opts.AfterKey)
+	if err != nil {
+		return err
+	}
+	n.heap = newKeyHeap(cursors)
+	var round []change
+	for len(n.heap) > 0 {
+		var fault error
+		round, fault = n.plan(ctx, round[:0])
+		if err := n.deliver(ctx, round, fault == nil && len(n.heap) == 0); err != nil {
+			return err
+		}
+		if fault != nil {
+			return fault
+		}
+		n.inputs.closeSpent()
+	}
+	return nil
+}
+
+// plan appends the changes of the next keys. They are good even if it then fails.
+//
+// The halves tell all that it needs: a key existed at the start if its first
+// record is a before image, and exists at the end if its last is an after image.
+func (n *netting) plan(ctx context.Context, round []change) ([]change, error) {
+	var keys []byte // the memory of the round's keys, which the batches keep
+	budget := n.opts.Memory / 3
+	for len(n.heap) > 0 && budget >= 0 && len(round) < changesPerFile*len(n.inputs.files) {
+		first := n.heap[0]
+		if size := len(first.cursor.key()); keys == nil || size > cap(keys)-len(keys) {
+			keys = make([]byte, 0, max(size, min(2*cap(keys), 64<<10), 256))
+		}
+		at := len(keys)
+		keys = append(keys, first.cursor.key()...)
+		c := change{key: keys[at:len(keys):len(keys)], before: image{file: -1}}
+		if first.cursor.isBefore() {
+			c.before = first.cursor.image()
+		}
+		for more := true; more; more = n.heap.startsWith(first.prefix, c.key) {
+			cur := n.heap[0].cursor
+			if c.after, c.lastFile = cur.image(), cur.image().file; cur.isBefore() {
+				c.after.file = -1
+			}
+			if err := n.inputs.advance(ctx, cur); err != nil {
+				return round, err
+			}
+			n.heap.fixTop()
+		}
+		if !c.before.exists() && !c.after.exists() {
+			keys = keys[:at]
+			continue
+		}
+		round = append(round, c)
+		budget -= changeBytes + int64(len(c.key)) + n.inputs.rowBytes(c.before) + n.inputs.rowBytes(c.after)
+	}
+	return round, nil
+}
+
+// deliver reads the rows of a round and emits the changes that made a difference.
+func (n *netting) deliver(ctx context.Context, round []change, last bool) error {
+	if len(round) == 0 {
+		return nil
+	}
+	schema, images := n.output, make([]image, 0, 2*len(round))
+	for _, c := range round {
+		if c.before.exists() && c.after.exists() {
+			schema = n.table
+		}
+		images = append(images, c.before, c.after)
+	}
+	rows, at, err := n.inputs.fetch(ctx, images, schema)
+	if errors.Is(err, column.ErrLimit) && len(round) > 1 { // the rows are far above their files' average size
+		if err := n.deliver(ctx, round[:len(round)/2], false); err != nil {
+			return err
+		}
+		return n.deliver(ctx, round[len(round)/2:], last)
+	}
+	if err != nil {
+		return err
+	}
+	defer rows.Release()
+
+	var updates []rowPair
+	for i, c := range round {
+		if c.before.exists() && c.after.exists() {
+			updates = append(updates, rowPair{at[2*i], at[2*i+1]})
+		}
+	}
+	unchanged := sameRows(rows.View(), updates)
+	var out NetBatch
+	picks := at[:0] // never ahead of what is read from at
+	out.Ops, out.Keys, out.Files = make([]Op, 0, rows.Len()), make([][]byte, 0, rows.Len()), make([]int, 0, rows.Len())
+	add := func(c change, op Op, row uint32) {
+		picks, out.Ops, out.Keys, out.Files = append(picks, row), append(out.Ops, op), append(out.Keys, c.key), append(out.Files, int(c.lastFile))
+	}
+	for i, c := range round {
+		switch pair := (rowPair{at[2*i], at[2*i+1]}); {
+		case !c.before.exists():
+			add(c, Insert, pair.right)
+		case !c.after.exists():
+			add(c, Delete, pair.left)
+		case len(unchanged) > 0 && unchanged[0] == pair:
+			unchanged = unchanged[1:]
+		default:
+			add(c, UpdateBefore, pair.left)
+			add(c, UpdateAfter, pair.right)
+		}
+	}
+	out.Last = last
+	return n.emit(rows.View(), picks, out)
+}
+
+// emit cuts all, whose rows are picks of rows, into batches.
+func (n *netting) emit(rows block.View, picks []uint32, all NetBatch) error {
+	projected, err := rows.Conform(n.output)
+	if err != nil {
+		return err
+	}
+	defer projected.Release()
+	for from := 0; from < len(picks); {
+		to := from + wholeUpdates(all.Ops[from:], n.opts.BatchRows)
+		b, err := block.Take(projected.View(), picks[from:to])
+		if err != nil {
+			return err
+		}
+		if !n.yield(NetBatch{Batch{b, all.Ops[from:to:to]}, all.Keys[from:to:to], all.Files[from:to:to], all.Last && to == len(picks)}) {
+			return errStopped
+		}
+		from = to
+	}
+	return nil
+}

@@ -1,0 +1,174 @@
+package binlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/segment"
+	"github.com/cowseg/cowseg/storage"
+)
+
+// DefaultBatchRows is the most records in a batch, unless an option says otherwise.
+const DefaultBatchRows = 8192
+
+// File names a change file. Size and Records, unless zero, are what its writer
+// reported: a file that differs is not the one meant, and counts as corrupt.
+type File struct {
+	Name          string
+	Size, Records int64
+}
+
+// Batch is a run of records. It is never empty, and never ends between the two
+// images of an update. Whoever receives it owns it, and releases Block.
+type Batch struct {
+	Block *block.Block
+	Ops   []Op // one for each row of Block
+}
+
+// Place is a point between two records of a file, as the number of after images
+// and of before images that come ahead of it. The zero Place is the start.
+type Place struct{ After, Before uint32 }
+
+// Advance returns the place that follows these records, given the one ahead of them.
+func (p Place) Advance(ops []Op) Place {
+	before := uint32(0)
+	for _, op := range ops {
+		if op.IsBefore() {
+			before++
+		}
+	}
+	return Place{After: p.After + uint32(len(ops)) - before, Before: p.Before + before}
+}
+
+// Reader reads one change file. It is safe for concurrent use.
+type Reader struct {
+	name    string
+	file    *segment.Reader
+	summary summary
+	schema  *block.Schema
+}
+
+// Open opens a change file and reads its footer. Every error, of Open and of
+// the Reader's scans, is a [*FileError].
+func Open(ctx context.Context, files storage.Files, f File) (*Reader, error) {
+	r := &Reader{name: f.Name}
+	source, err := files.Open(ctx, f.Name)
+	if err == nil {
+		r.file, err = segment.Open(ctx, f.Name, source)
+	}
+	if errors.Is(err, segment.ErrNotSegment) {
+		err = damaged("another program wrote it")
+	}
+	if err != nil {
+		return nil, r.wrap(err)
+	}
+	if err := r.describe(f); err != nil {
+		_ = r.Close() // it was only read
+		return nil, r.wrap(err)
+	}
+	return r, nil
+}
+
+func (r *Reader) describe(want File) (err error) {
+	if r.summary, err = readSummary(r.file); err != nil {
+		return err
+	}
+	got := r.Info()
+	if size, records := cmp.Or(want.Size, got.Size), cmp.Or(want.Records, got.Records); size != got.Size || records != got.Records {
+		return damaged("it has %d records in %d bytes, but %d in %d were written", got.Records, got.Size, records, size)
+	}
+	stored := r.file.Schema()
+	if r.schema, err = withFields(stored, stored.Fields()[:stored.Len()-1]); err != nil {
+		return damaged("its schema: %v", err)
+	}
+	return nil
+}
+
+func (r *Reader) wrap(err error) error { return &FileError{Name: r.name, Err: err} }
+
+// Schema returns the schema of the file's images: [FileSchema] of the table's,
+// as that was when the file was written.
+func (r *Reader) Schema() *block.Schema { return r.schema }
+
+// Mode returns Full or After.
+func (r *Reader) Mode() Mode { return r.summary.Mode }
+
+// Info returns the file's size and counts.
+func (r *Reader) Info() Info { return r.summary.info(r.file.Info()) }
+
+// Close closes the file. Its scans must have ended; their batches stay valid.
+func (r *Reader) Close() error { return r.file.Close() }
+
+// ScanOptions say what to read of a change file. The zero value reads all of it.
+type ScanOptions struct {
+	// Schema is that of the batches; nil means the file's. Columns match by
+	// name, and one that the file lacks, having been added later, is NULL.
+	Schema *block.Schema
+	// From is where to start: [Place.Advance] of the records read so far.
+	From Place
+	// AfterOnly leaves out the before images, deletes too, and does not read them.
+	AfterOnly bool
+	// BatchRows is the most records in a batch, though an update always fits.
+	BatchRows int
+}
+
+// Scan yields the file's records in key order, a before image just ahead of its
+// after image. An error is the last thing yielded, and the records ahead of it
+// are good.
+func (r *Reader) Scan(ctx context.Context, opts ScanOptions) iter.Seq2[Batch, error] {
+	return func(yield func(Batch, error) bool) {
+		if err := r.scan(ctx, opts, func(b Batch) bool { return yield(b, nil) }); err != nil {
+			yield(Batch{}, r.wrap(err))
+		}
+	}
+}
+
+var errNegativeOption = errors.New("an option is negative")
+
+func (r *Reader) scan(ctx context.Context, opts ScanOptions, emit func(Batch) bool) error {
+	halves := r.summary.halves()
+	after, before := halves[0], halves[1]
+	switch {
+	case opts.BatchRows < 0:
+		return errNegativeOption
+	case int(opts.From.After) > after.len() || int(opts.From.Before) > before.len():
+		return fmt.Errorf("the place %+v is past the end of its %d after and %d before images", opts.From, after.len(), before.len())
+	}
+	after.from += opts.From.After
+	before.from += opts.From.Before
+	want := cmp.Or(opts.Schema, r.schema)
+	read := segment.ScanOptions{BatchRows: cmp.Or(opts.BatchRows, DefaultBatchRows)}
+	for _, name := range want.Names() {
+		if at := r.schema.Index(name); at >= 0 {
+			read.Columns = append(read.Columns, r.schema.Field(at).Name)
+		}
+	}
+
+	if !opts.AfterOnly && before.len() > 0 {
+		for _, name := range r.schema.KeyNames() {
+			if !slices.Contains(read.Columns, name) {
+				read.Columns = append(read.Columns, name)
+			}
+		}
+		return r.interleave(want, after.scan(ctx, r.file, read), before.scan(ctx, r.file, read), read.BatchRows, emit)
+	}
+	if len(read.Columns) == 0 {
+		read.Columns = r.schema.Names()[:1] // only to count the rows
+	}
+	for b, err := range after.scan(ctx, r.file, read) {
+		if err != nil {
+			return err
+		}
+		images, err := b.Block.View().Conform(want)
+		b.Block.Release()
+		if err != nil || !emit(Batch{Block: images, Ops: b.Ops}) {
+			return err
+		}
+	}
+	return nil
+}

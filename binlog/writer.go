@@ -1,0 +1,303 @@
+package binlog
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"unsafe"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/segment"
+)
+
+// Options configure a [Writer]. The zero value writes a full binlog.
+type Options struct {
+	// Mode is Full or After.
+	Mode Mode
+	// Segment sets the codec, the size of pages and row groups, and footer
+	// metadata. A change file has no indexes, whatever it says.
+	Segment segment.Options
+}
+
+// Info describes a change file.
+type Info struct {
+	Size    int64 // in bytes
+	Records int64 // rows of the file; an update in Full mode is two
+	// Inserted, Updated and Deleted count keys.
+	Inserted, Updated, Deleted int64
+	// CopiedBytes is what the writer copied to normalise NaNs and NULL slots.
+	CopiedBytes int64
+}
+
+// maxGatheredBytes ends a row group early, which bounds what Write holds on to.
+const maxGatheredBytes = 64 << 20
+
+var errWriterEnded = errors.New("the change file was already finished or aborted")
+
+// Writer writes one change file: first every after image, then every before
+// image, each half in key order. It ends in Finish or Abort, and is for one
+// goroutine at a time. After an error the output is not a valid file, and every
+// call returns that error.
+type Writer struct {
+	mode      Mode
+	schema    *block.Schema // of the images
+	groupRows int
+	file      *segment.Writer
+	encoder   *segment.Encoder
+	err       error
+
+	counts   [len(opNames)]int64
+	inBefore bool   // the second half has begun
+	lastKey  []byte // that Write saw in this half; nil if none
+
+	// The row group that Write is gathering.
+	gathered      []*block.Block
+	gatheredOps   []Op
+	gatheredBytes int64
+}
+
+// NewWriter returns a writer of the changes to a table of this schema. It does
+// not close out.
+func NewWriter(out io.Writer, table *block.Schema, opts Options) (*Writer, error) {
+	if opts.Mode != Full && opts.Mode != After {
+		return nil, fmt.Errorf("a change file is full or after, not %v", opts.Mode)
+	}
+	if _, err := block.NewSchema(table.Fields()...); err != nil {
+		return nil, err
+	}
+	w := &Writer{mode: opts.Mode, schema: FileSchema(table, opts.Mode), groupRows: cmp.Or(opts.Segment.RowGroupRows, segment.DefaultRowGroupRows)}
+	stored, err := w.schema.WithReserved(block.ChangeType)
+	if err != nil {
+		return nil, err
+	}
+	opts.Segment.Unordered, opts.Segment.Indexes, opts.Segment.Blooms = true, nil, nil
+	if w.encoder, err = segment.NewEncoder(stored, opts.Segment); err != nil {
+		return nil, err
+	}
+	if w.file, err = segment.NewWriter(out, stored, opts.Segment); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// Write adds a record for each row of b. It borrows b and ops, and keeps a share
+// of b until its row group is full. Columns match by name, and a nullable one
+// that b lacks is NULL. In After mode it keeps only the key of a delete.
+func (w *Writer) Write(b block.View, ops []Op) error {
+	if w.err != nil {
+		return w.err
+	}
+	if len(ops) != b.Len() {
+		return w.fail(fmt.Errorf("%d ops were given for %d rows", len(ops), b.Len()))
+	}
+	split := 0
+	for split < len(ops) && !ops[split].IsBefore() {
+		split++
+	}
+	if err := w.gather(b.Slice(0, split), ops[:split]); err != nil {
+		return w.fail(err)
+	}
+	return w.fail(w.gather(b.Slice(split, len(ops)), ops[split:]))
+}
+
+// gather adds rows of one half to the row group in the making.
+func (w *Writer) gather(b block.View, ops []Op) error {
+	if len(ops) == 0 {
+		return nil
+	}
+	if err := w.admit(ops); err != nil {
+		return err
+	}
+	if err := w.checkOrder(b); err != nil {
+		return err
+	}
+	images, err := w.images(b)
+	if err != nil {
+		return err
+	}
+	defer images.Release()
+	for from := 0; from < len(ops); {
+		to := min(len(ops), from+w.groupRows-len(w.gatheredOps))
+		part := images.View().Slice(from, to)
+		w.gathered, w.gatheredOps = append(w.gathered, part.Share()), append(w.gatheredOps, ops[from:to]...)
+		w.gatheredBytes += part.Size()
+		if len(w.gatheredOps) == w.groupRows || w.gatheredBytes >= maxGatheredBytes {
+			if err := w.writeGathered(); err != nil {
+				return err
+			}
+		}
+		from = to
+	}
+	return nil
+}
+
+// images returns b as the current half stores it.
+func (w *Writer) images(b block.View) (*block.Block, error) {
+	if w.mode == Full || !w.inBefore {
+		return b.Conform(w.schema)
+	}
+	keySchema, err := w.schema.Project(w.schema.KeyNames()...)
+	if err != nil {
+		return nil, err
+	}
+	keys, err := b.Conform(keySchema)
+	if err != nil {
+		return nil, err
+	}
+	defer keys.Release()
+	return keys.View().Conform(w.schema)
+}
+
+func (w *Writer) checkOrder(b block.View) error {
+	if len(w.schema.Key()) == 0 {
+		return nil
+	}
+	keys, err := w.schema.EncodeKeys(b)
+	if err != nil {
+		return err
+	}
+	last, seen := w.lastKey, w.lastKey != nil
+	for row, key := range keys {
+		if seen && bytes.Compare(last, key) >= 0 {
+			return fmt.Errorf("row %d is out of order: keys must rise within each half of a change file", row)
+		}
+		last, seen = key, true
+	}
+	w.lastKey = append([]byte{}, last...)
+	return nil
+}
+
+// admit checks and counts ops, which must be of one half, and turns to the
+// second half when they are its first.
+func (w *Writer) admit(ops []Op) error {
+	var counts [len(opNames)]int64
+	total := int64(0)
+	for op := range counts {
+		counts[op] = int64(bytes.Count(opCodes(ops), []byte{byte(op)}))
+		total += counts[op]
+	}
+	before := counts[UpdateBefore] + counts[Delete]
+	switch {
+	case total != int64(len(ops)):
+		return errBadOp(slices.Max(ops))
+	case before != total && (before > 0 || w.inBefore):
+		return errors.New("in a change file every after image comes ahead of the before images, which have row groups of their own")
+	case counts[UpdateBefore] > 0 && w.mode == After:
+		return fmt.Errorf("a binlog in after mode has no %v", UpdateBefore)
+	case counts[Insert] != total && len(w.schema.Key()) == 0:
+		return errors.New("a table without a key has only inserts")
+	}
+	for op, n := range counts {
+		w.counts[op] += n
+	}
+	if before == 0 || w.inBefore {
+		return nil
+	}
+	w.inBefore, w.lastKey = true, nil
+	return w.writeGathered()
+}
+
+// opCodes returns the memory of ops as bytes.
+func opCodes(ops []Op) []uint8 {
+	return unsafe.Slice((*uint8)(unsafe.SliceData(ops)), len(ops))
+}
+
+func (w *Writer) writeGathered() error {
+	if len(w.gathered) == 0 {
+		return nil
+	}
+	defer w.dropGathered()
+	parts := make([]column.View, len(w.gathered))
+	return w.writeGroup(w.gatheredOps, func(col int) (*segment.Chunk, error) {
+		for i, b := range w.gathered {
+			parts[i] = b.View().Column(col)
+		}
+		return w.encoder.Encode(col, parts...)
+	})
+}
+
+func (w *Writer) dropGathered() {
+	for _, b := range w.gathered {
+		b.Release()
+	}
+	w.gathered, w.gatheredOps, w.gatheredBytes = nil, w.gatheredOps[:0], 0
+}
+
+// WriteChunks adds one row group, of either half, from columns that are already
+// encoded. It borrows ops, asks next for each of the table's columns in turn,
+// and consumes the chunks. Those of after images may be the segment's own;
+// others are encoded with [FileSchema].
+//
+// The writer cannot see into chunks: the caller answers for their key order, and
+// for the NULLs of a delete in After mode.
+func (w *Writer) WriteChunks(ops []Op, next func(col int) (*segment.Chunk, error)) error {
+	if w.err != nil || len(ops) == 0 {
+		return w.err
+	}
+	if err := w.admit(ops); err != nil {
+		return w.fail(err)
+	}
+	if err := w.writeGathered(); err != nil {
+		return w.fail(err)
+	}
+	return w.fail(w.writeGroup(ops, next))
+}
+
+func (w *Writer) writeGroup(ops []Op, next func(col int) (*segment.Chunk, error)) error {
+	return w.file.WriteChunks(len(ops), nil, func(col int) (*segment.Chunk, error) {
+		if col < w.schema.Len() {
+			return next(col)
+		}
+		names, err := ChangeTypes([]Op{Insert, UpdateBefore, UpdateAfter, Delete})
+		if err != nil {
+			return nil, err
+		}
+		defer names.Release()
+		return w.encoder.EncodeCodes(col, names.View(), opCodes(ops))
+	})
+}
+
+// Finish writes what is left and the footer. In Full mode it fails unless there
+// are as many before images of updates as after images.
+func (w *Writer) Finish() (Info, error) {
+	if w.err != nil {
+		return Info{}, w.err
+	}
+	if before, after := w.counts[UpdateBefore], w.counts[UpdateAfter]; w.mode == Full && before != after {
+		return Info{}, w.fail(fmt.Errorf("the updates have %d after images but %d before images", after, before))
+	}
+	if err := w.writeGathered(); err != nil {
+		return Info{}, w.fail(err)
+	}
+	s := summary{Version: formatVersion, Mode: w.mode, Inserted: w.counts[Insert], Updated: w.counts[UpdateAfter], Deleted: w.counts[Delete]}
+	text, err := json.Marshal(s)
+	if err != nil {
+		return Info{}, w.fail(err)
+	}
+	w.file.SetMetadata(summaryKey, string(text))
+	info, err := w.file.Finish()
+	if err != nil {
+		return Info{}, w.fail(err)
+	}
+	w.err = errWriterEnded
+	return s.info(info), nil
+}
+
+// Abort releases what the writer holds, and leaves the output for the caller to
+// discard. It does nothing after Finish, so it can always be deferred.
+func (w *Writer) Abort() { _ = w.fail(errWriterEnded) }
+
+// fail ends the writer with err, unless that is nil or it has ended already.
+func (w *Writer) fail(err error) error {
+	if err != nil && w.err == nil {
+		w.err = err
+		w.dropGathered()
+		w.file.Abort()
+	}
+	return err
+}
