@@ -24,7 +24,7 @@ const (
 	schemaKey    = ReservedPrefix + "schema"
 	directoryKey = ReservedPrefix + "directory"
 	// directoryForm is the directory's offset, size and checksum.
-	directoryForm = "%d,%d,%d"
+	directoryForm = "%d,%d,%08x"
 
 	writerName = "cowseg version "
 	sealMagic  = "COWS"
