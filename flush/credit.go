@@ -1,0 +1,76 @@
+package flush
+
+import "time"
+
+// creditLife is how long memory that was won for a TryApply waits to be used.
+const creditLife = 100 * time.Millisecond
+
+// A credit is memory reserved for the next TryApply. Without it, a load that cannot
+// wait in the budget's queue would starve behind those that can. The load's mu
+// guards it.
+type credit struct {
+	bytes   int64
+	pending bool        // a goroutine is waiting for it
+	expiry  *time.Timer // so that a caller who never comes back holds nothing
+}
+
+// take empties the credit and returns its bytes.
+func (c *credit) take() int64 {
+	bytes := c.bytes
+	if c.expiry != nil {
+		c.expiry.Stop()
+	}
+	c.bytes, c.expiry = 0, nil
+	return bytes
+}
+
+// tryAdmit is admit that returns a channel to wait on instead of waiting.
+func (w *Writer) tryAdmit(charge int64) (ready <-chan struct{}, err error) {
+	if ours, ok := w.memory.budget.(*limit); ok {
+		if err := ours.check(charge); err != nil {
+			return nil, err
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := w.Err(); err != nil {
+		return nil, err
+	}
+	if w.paused || w.credit.pending {
+		return w.changed, nil
+	}
+	granted := w.credit.take()
+	if granted >= charge {
+		w.release(granted - charge)
+		return nil, nil
+	}
+	if w.release(granted); w.tryReserve(charge) {
+		return nil, nil
+	}
+	w.credit.pending = true
+	w.spawn(func() { w.winCredit(charge) })
+	return w.changed, nil
+}
+
+func (w *Writer) winCredit(bytes int64) {
+	if err := w.reserve(w.ctx, bytes); err != nil {
+		w.Cancel(err)
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.ctx.Err() != nil {
+		w.release(bytes)
+		return
+	}
+	var expiry *time.Timer
+	expiry = time.AfterFunc(creditLife, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.credit.expiry == expiry {
+			w.release(w.credit.take())
+		}
+	})
+	w.credit = credit{bytes: bytes, expiry: expiry}
+	w.signal()
+}

@@ -1,0 +1,239 @@
+package flush
+
+import (
+	"context"
+	"time"
+
+	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/internal/bufpool"
+	"github.com/cowseg/cowseg/memtable"
+	"github.com/cowseg/cowseg/segment"
+)
+
+// lookupKeys is the most keys that a History is asked for at once.
+const lookupKeys = 16 << 10
+
+// A flush writes one memtable. That makes one run, unless the old rows that it
+// needs would not fit its room at once.
+type flush struct {
+	w     *Writer
+	rules *rules
+	rank  int
+	rows  *memtable.Memtable
+	room  *room
+	event Event
+
+	sorted *memtable.Sorted
+	runs   []*run
+	// planned is closed once runs is complete, with all but what is known only when
+	// their files are written.
+	planned chan struct{}
+}
+
+func (f *flush) run() {
+	w, start := f.w, time.Now()
+	err := w.pool.workers.run(w.ctx, &w.lane, f.rank, f.writeRuns)
+	if err != nil {
+		w.Cancel(err)
+	} else {
+		w.counters.add(func(s *Stats) { s.Flushes++ })
+	}
+	if f.rows.Release(); f.sorted != nil {
+		f.sorted.Release()
+	}
+	f.room.close()
+	if w.pool.listener != nil {
+		f.event.Duration, f.event.Err = time.Since(start), context.Cause(w.ctx)
+		if err == nil {
+			f.event.Err = nil
+		}
+		if err := guard(func() error { w.pool.listener(f.event); return nil }); err != nil {
+			w.Cancel(err)
+		}
+	}
+	w.flushEnded()
+}
+
+func (f *flush) writeRuns(t *task) error {
+	f.sorted = f.rows.Sort(f.rules.history.Horizon())
+	p := f.newPlan()
+	defer func() { p.release() }()
+	var keys [][]byte
+	var stored []*Stored
+	var steps []memtable.Step
+	for from := 0; from < f.sorted.Len(); from += lookupKeys {
+		keys = keys[:0]
+		for i := from; i < min(from+lookupKeys, f.sorted.Len()); i++ {
+			keys = append(keys, f.sorted.Key(i))
+		}
+		var err error
+		if stored, err = f.rules.lookup(t, keys, stored); err != nil {
+			return err
+		}
+		for i, key := range keys {
+			steps = f.sorted.AppendSteps(steps[:0], from+i)
+			in, err := f.rules.intend(stored[i], steps)
+			if err != nil {
+				return err
+			}
+			cost := f.rules.cost(&in.outcome, stored[i])
+			if cost > 0 && !f.room.fits(p.size+cost) && p.size > 0 {
+				if err := f.writeRun(t, p, false); err != nil {
+					return err
+				}
+				p.release()
+				p = f.newPlan()
+			}
+			p.size += cost
+			p.add(uint32(from+i), key, &in)
+		}
+	}
+	return f.writeRun(t, p, true)
+}
+
+func (f *flush) newPlan() *plan {
+	p := newPlan(f.rules, func(key uint32) []byte { return f.sorted.Key(int(key)) })
+	p.run.rowSize = int(f.event.Bytes / f.event.Rows)
+	return p
+}
+
+// intend resolves the steps that one memtable has for a key. A row that is stale or
+// refused is parked, because another memtable or commit may yet let it apply.
+func (r *rules) intend(stored *Stored, steps []memtable.Step) (intent, error) {
+	o, _, err := r.resolve(stored, steps)
+	if o.refused {
+		if !r.keyed {
+			return intent{}, r.refusal(&o)
+		}
+		o = outcome{refused: true}
+	}
+	return intent{outcome: o, steps: steps, parked: !o.effect.writesRow() && !steps[len(steps)-1].Delete}, err
+}
+
+func (f *flush) writeRun(t *task, p *plan, last bool) error {
+	r, err := f.w.sealPlan(t, p, f.room)
+	if err == nil {
+		err = f.park(t, p)
+	}
+	if err != nil {
+		return err
+	}
+	if f.runs = append(f.runs, r); last {
+		close(f.planned)
+	}
+	if f.w.gathersAtOnce() {
+		err = f.writeGathered(t, p)
+	} else {
+		err = f.writeLazily(t, p)
+	}
+	f.event.WrittenBytes += r.segment.Size + r.change.Size
+	f.event.CopiedBytes += r.segmentCopied + r.changeCopied
+	return err
+}
+
+// writeLazily gathers each column just before it is encoded, so that it is in cache
+// and the sorted rows never exist all at once.
+func (f *flush) writeLazily(t *task, p *plan) error {
+	after := borders(len(p.after), p.run.rowSize, f.w.opts.Segment.RowGroupRows)
+	for i, rows := range after {
+		sel, err := f.sorted.Select(p.after[rows.from:rows.to])
+		if err != nil {
+			return err
+		}
+		defer sel.Release()
+		after[i].column = sel.Column
+	}
+	return f.w.writePlan(t, p, f.room, nil, after)
+}
+
+// gathersAtOnce reports whether the rows of a flush are put in order before any is
+// encoded: they have to be completed, or each column is read twice.
+func (w *Writer) gathersAtOnce() bool {
+	return w.first.schema.Len() > w.shape.given.Len() || w.opts.Binlog != binlog.Off && !w.opts.sharesPages()
+}
+
+func (f *flush) writeGathered(t *task, p *plan) error {
+	given, err := f.gather(p.after)
+	if err != nil {
+		return err
+	}
+	defer given.Release()
+	return f.w.writePlan(t, p, f.room, given, nil)
+}
+
+// gather returns the winning rows of keys, or nil if there are none.
+func (f *flush) gather(keys []uint32) (*block.Block, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	sel, err := f.sorted.Select(keys)
+	if err != nil {
+		return nil, err
+	}
+	defer sel.Release()
+	return sel.Block()
+}
+
+// park keeps aside the winning rows that the segment will not hold.
+func (f *flush) park(t *task, p *plan) error {
+	rows, err := f.gather(p.parked)
+	if rows == nil {
+		return err
+	}
+	defer rows.Release()
+	var out pooledBuffer
+	defer func() { bufpool.Put(out.take()) }()
+	w, err := segment.NewWriter(&out, rows.Schema(), segment.Options{Unordered: true})
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if err := w.Write(rows.View()); err != nil {
+		return err
+	}
+	if _, err := w.Finish(); err != nil {
+		return err
+	}
+	p.run.parked, err = f.w.keepBlob(t, out.take(), f.room)
+	return err
+}
+
+// sealPlan ends the planning of a run and stores its intents.
+func (w *Writer) sealPlan(t *task, p *plan, room *room) (r *run, err error) {
+	if r = p.seal(); r.rules.keyed {
+		r.intents, err = w.keepBlob(t, p.intents.take(), room)
+	}
+	return r, err
+}
+
+// writePlan writes the files of a run. Its rows are either given, in the load's
+// columns, or the row groups after. It borrows both.
+func (w *Writer) writePlan(t *task, p *plan, room *room, given *block.Block, after []rowGroup) error {
+	r, mostRows := p.run.rules, w.opts.Segment.RowGroupRows
+	old, err := r.fetchOld(t, p.old)
+	if err != nil {
+		return err
+	}
+	defer old.Release()
+	if given != nil {
+		whole, err := p.afterImages(given, old)
+		if err != nil {
+			return err
+		}
+		defer whole.Release()
+		after = groupsOf(whole, r.schema, mostRows)
+	}
+	before, err := p.beforeImages(old)
+	if err != nil {
+		return err
+	}
+	defer before.Release()
+	tombstones, err := p.tombstones()
+	if err != nil {
+		return err
+	}
+	defer tombstones.Release()
+	g := &group{w: w, plan: p, after: after, before: groupsOf(before, r.schema, mostRows), tombstones: tombstones}
+	return g.write(t, room.held/4)
+}

@@ -1,0 +1,137 @@
+package flush
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/segment"
+	"github.com/cowseg/cowseg/storage"
+)
+
+const (
+	defaultMemtableSize = 128 << 20
+	defaultQueueDepth   = 4
+)
+
+// Options describes one load. Schema and Store are required.
+type Options struct {
+	// Schema is the table's. Without a key, the load only appends.
+	Schema *block.Schema
+	// Store receives the files, and serves them back for a repair.
+	Store storage.Files
+	// History is the table as the load begins, and must stay readable until
+	// Finish returns. Nil is an empty table.
+	History History
+	// Binlog says which images the change files hold.
+	Binlog binlog.Mode
+
+	// Columns names the columns of a partial update, the key among them; nil is
+	// all. The others keep their values. In a new row they take their default,
+	// else NULL. If the sequence column is not named, every row applies and the
+	// stored value is kept.
+	Columns []string
+	// UpdateOnly fails the load with [ErrNewKey] if it would insert a key.
+	UpdateOnly bool
+	// Sorted promises that keys arrive strictly ascending, so that blocks reach the
+	// writers as they are. A key that breaks the promise fails the load.
+	Sorted bool
+
+	// MemtableSize is how many bytes are gathered for a flush: 128 MiB if 0.
+	MemtableSize int64
+	// QueueDepth is how many flushes may be queued or running before writes pause.
+	// They resume at half of it. It is 4 if 0.
+	QueueDepth int
+
+	// Segment is how segments are encoded, with any footer metadata.
+	Segment segment.Options
+	// Change is how change files are encoded. If it is nil, or has the Codec and
+	// PageRows of Segment, after images are encoded once for both files. Both files
+	// always have the row groups of Segment.
+	Change *segment.Options
+	// Name names the nth file of the load, from any goroutine. The name must be new
+	// to the store. The default holds the load's start time and a random id.
+	Name func(kind FileKind, n int) string
+}
+
+// FileKind tells the files of a load apart.
+type FileKind uint8
+
+// The kinds of file.
+const (
+	SegmentFile FileKind = iota
+	ChangeFile
+	SpillFile // scratch space, which no Result names
+)
+
+// complete fills in the defaults and checks the rest.
+func (o *Options) complete() error {
+	switch {
+	case o.Schema == nil || o.Store == nil:
+		return errors.New("a load needs a Schema and a Store")
+	case o.MemtableSize < 0 || o.QueueDepth < 0:
+		return errors.New("MemtableSize and QueueDepth cannot be negative")
+	case o.Binlog != binlog.Full && o.Binlog != binlog.After && o.Binlog != binlog.Off:
+		return fmt.Errorf("unknown binlog mode %d", o.Binlog)
+	case len(o.Schema.Key()) == 0 && (o.UpdateOnly || o.Sorted):
+		return errors.New("UpdateOnly and Sorted need a table with a key")
+	}
+	if _, err := block.NewSchema(o.Schema.Fields()...); err != nil { // such as a reserved name
+		return err
+	}
+	if o.History == nil {
+		o.History = &segmentHistory{schema: o.Schema}
+	}
+	if err := checkExtends(o.History.Schema(), o.Schema); err != nil {
+		return err
+	}
+	if o.MemtableSize == 0 {
+		o.MemtableSize = defaultMemtableSize
+	}
+	if o.QueueDepth == 0 {
+		o.QueueDepth = defaultQueueDepth
+	}
+	if o.Segment.RowGroupRows == 0 {
+		o.Segment.RowGroupRows = segment.DefaultRowGroupRows
+	}
+	if o.Name == nil {
+		o.Name = defaultNames()
+	}
+	change := segment.Options{Codec: o.Segment.Codec, PageRows: o.Segment.PageRows, Metadata: o.Segment.Metadata}
+	if o.Change != nil {
+		change = *o.Change
+	}
+	o.Segment.Unordered = false
+	change.RowGroupRows, change.Unordered = o.Segment.RowGroupRows, true
+	o.Change = &change
+	return nil
+}
+
+// sharesPages reports whether after images are encoded once for both files.
+func (o *Options) sharesPages() bool {
+	return o.Binlog != binlog.Off && o.Change.Codec == o.Segment.Codec && o.Change.PageRows == o.Segment.PageRows &&
+		len(o.Change.Indexes)+len(o.Change.Blooms) == 0
+}
+
+// checkExtends requires now to be was, perhaps with nullable columns added.
+func checkExtends(now, was *block.Schema) error {
+	if now == was {
+		return nil
+	}
+	ok := now != nil && now.Len() >= was.Len() && slices.Equal(now.Key(), was.Key()) && now.Sequence() == was.Sequence()
+	for i := 0; ok && i < now.Len(); i++ {
+		f := now.Field(i)
+		if i >= was.Len() {
+			ok = f.Nullable && f.Default.IsNull()
+			continue
+		}
+		old := was.Field(i)
+		ok = f.Name == old.Name && f.Type.Equal(old.Type) && f.Nullable == old.Nullable && f.Default.Equal(old.Default)
+	}
+	if !ok {
+		return fmt.Errorf("%w: its schema is not the load's, with or without added nullable columns", ErrConflict)
+	}
+	return nil
+}

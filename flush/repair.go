@@ -1,0 +1,258 @@
+package flush
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/internal/rowcmp"
+	"github.com/cowseg/cowseg/memtable"
+)
+
+// A repair makes a settlement right against its History. It merges the intents of all
+// runs and resolves each key again from all of its steps. If what some run wrote for
+// the key is just that, it stays, and whatever else was written is taken back.
+// Otherwise all is taken back, and the key goes into a new run.
+type repair struct {
+	w    *Writer
+	s    *settlement
+	t    *task
+	room *room
+	// moved means that the History is a new one. If not, an intent that is alone with
+	// its key is still right.
+	moved   bool
+	spoiled bool
+
+	batch batch
+	steps []memtable.Step
+	redo  redo
+}
+
+// A batch is the intents of some keys, copied out of the merge.
+type batch struct {
+	data    []byte
+	entries []entry
+	starts  []int // where each key's entries start
+}
+
+type entry struct {
+	record record
+	run    int
+	place  place
+	intent intent // once decoded; its steps are those of its key so far
+}
+
+// A verdict is what a key must come to.
+type verdict struct {
+	entries []entry
+	intent  intent
+	stored  *Stored
+	keeper  int // the entry that wrote just that, or -1
+}
+
+func (w *Writer) repair(ctx context.Context, s *settlement, moved bool) error {
+	return w.withRoom(ctx, math.MaxInt64, func(t *task, room *room) error {
+		for again := true; again; {
+			r := &repair{w: w, s: s, t: t, room: room, moved: moved}
+			s.tally = tally{}
+			if err := r.pass(); err != nil {
+				return err
+			}
+			again, moved = r.spoiled, true
+		}
+		return w.rewriteChanges(t, s, room)
+	})
+}
+
+func (r *repair) pass() error {
+	defer r.redo.release()
+	b, buffers := &r.batch, r.room.fixed/2
+	err := mergeIntents(r.t, r.s.runs, buffers, func(c *cursor) (bool, error) {
+		if len(b.entries) == 0 || !bytes.Equal(b.entries[len(b.entries)-1].record.key(), c.key) {
+			if len(b.starts) == lookupKeys || int64(len(b.data)+entryBytes*len(b.entries)) > max(buffers, memtableOverhead) {
+				if err := r.judgeBatch(); err != nil {
+					return false, err
+				}
+			}
+			b.starts = append(b.starts, len(b.entries))
+		}
+		b.data = append(b.data, c.record...)
+		b.entries = append(b.entries, entry{record: b.data[len(b.data)-len(c.record):], run: c.number, place: c.place})
+		return true, nil
+	})
+	if err == nil {
+		err = r.judgeBatch()
+	}
+	if err == nil {
+		err = r.writeRedo()
+	}
+	return err
+}
+
+// entryBytes is about what an entry and its verdict take.
+const entryBytes = 256
+
+func (b *batch) key(i int) []entry {
+	if i+1 < len(b.starts) {
+		return b.entries[b.starts[i]:b.starts[i+1]]
+	}
+	return b.entries[b.starts[i]:]
+}
+
+func (r *repair) judgeBatch() error {
+	b := &r.batch
+	var keys [][]byte
+	var doubted [][]entry
+	for i := range b.starts {
+		entries := b.key(i)
+		if e := &entries[0]; r.moved || len(entries) > 1 || e.record.flags()&flagRefused != 0 {
+			keys, doubted = append(keys, e.record.key()), append(doubted, entries)
+		} else {
+			in := e.record.decode(r.s.runs[e.run].oldSegments, r.steps[:0])
+			r.steps = in.steps
+			r.s.tally.add(&in.outcome)
+		}
+	}
+	stored, err := r.s.rules.lookup(r.t, keys, nil)
+	if err != nil {
+		return err
+	}
+	verdicts := make([]verdict, len(doubted))
+	for i, entries := range doubted {
+		if verdicts[i], err = r.judge(entries, stored[i]); err != nil {
+			return fmt.Errorf("key %s: %w", r.s.rules.describeKey(keys[i]), err)
+		}
+	}
+	if err := r.confirmMoved(verdicts); err != nil {
+		return err
+	}
+	for i := range verdicts {
+		if err := r.enforce(keys[i], &verdicts[i]); err != nil {
+			return err
+		}
+	}
+	b.data, b.entries, b.starts = b.data[:0], b.entries[:0], b.starts[:0]
+	return nil
+}
+
+func (r *repair) judge(entries []entry, stored *Stored) (verdict, error) {
+	rules := r.s.rules
+	r.steps = r.steps[:0]
+	for i := range entries {
+		e, before := &entries[i], len(r.steps)
+		e.intent = e.record.decode(r.s.runs[e.run].oldSegments, r.steps)
+		if r.steps = e.intent.steps; len(r.steps) > before {
+			e.intent.winner = i
+		}
+	}
+	o, step, err := rules.resolve(stored, r.steps)
+	if err == nil && o.refused {
+		err = rules.refusal(&o)
+	}
+	v := verdict{entries: entries, intent: intent{outcome: o}, stored: stored, keeper: -1}
+	for len(entries[v.intent.winner].intent.steps) <= step {
+		v.intent.winner++
+	}
+	for i := range entries {
+		e := &entries[i]
+		if rev := &r.s.revisions[e.run]; !rev.spoiled && !rev.isVoid(e.place) && rules.wrote(&e.intent, &v.intent) {
+			v.keeper = i
+		}
+	}
+	return v, err
+}
+
+// wrote reports whether the outputs of had are those of want. If the old row now lies
+// elsewhere and its before image was logged, that is for confirmMoved to decide.
+func (r *rules) wrote(had, want *intent) bool {
+	return had.effect == want.effect && had.inherits == want.inherits && had.tombstone == want.tombstone &&
+		bytes.Equal(had.sequence, want.sequence) && (had.winner == want.winner || !want.effect.writesRow()) &&
+		(had.old == want.old || !want.inherits || r.mode == binlog.Full)
+}
+
+// confirmMoved compares old rows that lie elsewhere now with the before images that
+// were logged. A compaction moves a row and leaves it as it is; another load does not.
+func (r *repair) confirmMoved(verdicts []verdict) error {
+	var moved []*verdict
+	var size int64
+	for i := range verdicts {
+		v := &verdicts[i]
+		if v.keeper < 0 || !r.s.rules.needsOld(&v.intent.outcome) || v.entries[v.keeper].intent.old == v.intent.old {
+			continue
+		}
+		cost := 4 * int64(v.stored.Size)
+		if !r.room.fits(size+cost) && len(moved) > 0 {
+			if err := r.compareImages(moved); err != nil {
+				return err
+			}
+			moved, size = moved[:0], 0
+		}
+		moved, size = append(moved, v), size+cost
+	}
+	return r.compareImages(moved)
+}
+
+func (r *repair) compareImages(moved []*verdict) error {
+	if len(moved) == 0 {
+		return nil
+	}
+	var stored, logged []RowID
+	for _, v := range moved {
+		e := &v.entries[v.keeper]
+		run := r.s.runs[e.run]
+		stored, logged = append(stored, v.intent.old), append(logged, RowID{run.change.Name, run.afterRows + e.place.before})
+	}
+	now, err := r.s.rules.fetchOld(r.t, stored)
+	if err != nil {
+		return err
+	}
+	defer now.Release()
+	then, err := r.fetchOwn(logged, r.s.rules.old)
+	if err != nil {
+		return err
+	}
+	defer then.Release()
+	for col := range now.Schema().Len() {
+		same := rowcmp.Comparer(now.View().Column(col), then.View().Column(col))
+		for row, v := range moved {
+			if !same(row, row) {
+				v.keeper = -1
+			}
+		}
+	}
+	return nil
+}
+
+func (r *repair) fetchOwn(rows []RowID, s *block.Schema) (*block.Block, error) {
+	return fetchWith(r.t, rows, s, (&segmentHistory{cache: r.w.ownFiles()}).Fetch)
+}
+
+// enforce takes back what is wrong for a key, and has it written anew if nothing is right.
+func (r *repair) enforce(key []byte, v *verdict) error {
+	r.s.tally.add(&v.intent.outcome)
+	for i := range v.entries {
+		e := &v.entries[i]
+		rev := &r.s.revisions[e.run]
+		if i != v.keeper && e.intent.writesAnything() && !rev.isVoid(e.place) {
+			rev.takeBack(r.s.runs[e.run], e.place, e.record.flags())
+		}
+		if i != v.keeper && e.intent.tombstone && !rev.spoiled && r.s.rules.overstates(e.intent.sequence, v) {
+			rev.spoiled, r.spoiled = true, true
+		}
+	}
+	if v.keeper >= 0 || !v.intent.writesAnything() {
+		return nil
+	}
+	return r.addRedo(key, v)
+}
+
+// overstates reports whether a tombstone that was written would hold back rows that the
+// key's true state lets through. Sequence values only rise, so that takes one which came
+// from the column's default, in a load that carries values on.
+func (r *rules) overstates(tombstone []byte, v *verdict) bool {
+	return r.carries && bytes.Equal(tombstone, r.defaultSequence) && bytes.Compare(tombstone, r.horizon) >= 0 &&
+		bytes.Compare(tombstone, v.intent.sequence) > 0
+}

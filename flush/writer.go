@@ -1,0 +1,206 @@
+package flush
+
+import (
+	"context"
+	"sync"
+
+	"github.com/cowseg/cowseg/memtable"
+	"github.com/cowseg/cowseg/segment"
+)
+
+// Writer is one load. All its methods are safe for concurrent use; rows arrive in
+// the order in which they are accepted.
+//
+// A load succeeds whole or not at all. The first error of a write, a flush or Finish
+// fails it, and every call in flight or later returns that same cause. Its memory
+// then goes back to the budget by itself, and Close removes its files.
+type Writer struct {
+	account
+	pool     *Pool
+	opts     Options
+	shape    *shape
+	files    *files
+	lane     lane
+	counters counters
+	ctx      context.Context // ends with the load's cause
+	cancel   context.CancelCauseFunc
+
+	mu sync.Mutex
+	// changed is closed, and replaced, when something that a call waits for happens.
+	changed chan struct{}
+	busy    int // calls and goroutines that are under way
+	senders int // writes in flight
+	sealed  bool
+	closed  bool
+
+	rows       *memtable.Memtable
+	rowsCharge int64 // what is reserved for rows and their flush
+	peakCharge int64 // the most that a memtable was granted, so known to fit
+	lastKey    []byte
+	flushes    []*flush
+	queued     int
+	paused     bool
+	credit     credit
+	blobs      []*blob // in memory
+	blobsSize  int64
+
+	first *rules // as the load began
+
+	// settling is held through Finish and Rebase, and guards what follows.
+	settling sync.Mutex
+	settled  *settlement
+	own      *segment.Cache // the load's own files
+	kept     map[string]bool
+}
+
+// NewWriter begins a load. The caller must Close it.
+func (p *Pool) NewWriter(o Options) (*Writer, error) {
+	if err := o.complete(); err != nil {
+		return nil, err
+	}
+	shape, err := newShape(o.Schema, o.Columns)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{pool: p, opts: o, shape: shape, rows: memtable.New(shape.given), changed: make(chan struct{})}
+	if w.first, err = newRules(shape, &o, o.History); err != nil {
+		return nil, err
+	}
+	for _, encoding := range []segment.Options{o.Segment, *o.Change} {
+		if _, err := segment.NewEncoder(o.Schema, encoding); err != nil {
+			return nil, err
+		}
+	}
+	w.counters.above = &p.counters
+	w.account.memory, w.account.counters = p.memory, &w.counters
+	w.files = &files{Files: o.Store, name: o.Name, counters: &w.counters, made: make(map[string]bool), blobs: make(map[string]*blob)}
+	w.ctx, w.cancel = context.WithCancelCause(context.Background())
+	if err := p.register(w); err != nil {
+		w.cancel(err)
+		return nil, err
+	}
+	return w, nil
+}
+
+// Err returns the cause of the load's failure, or nil while there is none.
+func (w *Writer) Err() error { return context.Cause(w.ctx) }
+
+// Stats returns the counts of this load alone.
+func (w *Writer) Stats() Stats { return w.counters.get() }
+
+// Cancel fails the load with cause, or context.Canceled if that is nil, unless it
+// has a cause already. It does not wait, and removes no file.
+func (w *Writer) Cancel(cause error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.ctx.Err() != nil {
+		return
+	}
+	w.cancel(cause)
+	if !w.closed {
+		w.counters.add(func(s *Stats) { s.Failures++ })
+	}
+	w.rows.Release()
+	for _, b := range w.blobs {
+		b.drop()
+	}
+	w.addIdle(-w.rowsCharge - w.blobsSize)
+	w.release(w.rowsCharge + w.blobsSize + w.credit.take())
+	w.rowsCharge, w.blobs, w.blobsSize = 0, nil, 0
+	w.signal()
+}
+
+// fail cancels the load and returns its cause, which may be an earlier one.
+func (w *Writer) fail(err error) error {
+	w.Cancel(err)
+	return w.Err()
+}
+
+// Keep tells Close to leave the files of the latest Result. Call it before the
+// manifest can come to name them, and so before any commit whose outcome might be
+// unknown. A later Rebase takes it back, since that says the commit did not happen.
+func (w *Writer) Keep() {
+	w.settling.Lock()
+	defer w.settling.Unlock()
+	if w.settled == nil {
+		return
+	}
+	w.kept = w.settled.names
+}
+
+// Close ends the load, waits for its tasks, returns its memory and removes every file
+// that was not kept. An error means that a file is left behind; calling Close again
+// tries to remove it again.
+func (w *Writer) Close() error {
+	w.mu.Lock()
+	first := !w.closed
+	w.closed = true
+	w.mu.Unlock()
+	w.Cancel(ErrClosed)
+	w.awaitIdle()
+
+	w.settling.Lock()
+	defer w.settling.Unlock()
+	if first {
+		w.pool.unregister(w)
+	}
+	if w.own != nil {
+		_ = w.own.Close() // it only read
+		w.own = nil
+	}
+	return w.files.removeIf(w.ctx, func(name string) bool { return !w.kept[name] })
+}
+
+// signal wakes all who wait for a change. The caller holds mu.
+func (w *Writer) signal() {
+	close(w.changed)
+	w.changed = make(chan struct{})
+}
+
+// waitUntil returns with mu held, as it was called, once done holds or ctx has ended.
+func (w *Writer) waitUntil(ctx context.Context, done func() bool) error {
+	for !done() {
+		changed := w.changed
+		w.mu.Unlock()
+		err := await(ctx, changed)
+		w.mu.Lock()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Writer) awaitIdle() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_ = w.waitUntil(context.Background(), func() bool { return w.busy == 0 }) // that context never ends
+}
+
+// spawn runs f on a goroutine that Close waits for. The caller holds mu.
+func (w *Writer) spawn(f func()) {
+	w.busy++
+	go func() {
+		defer w.leave(&w.busy)
+		f()
+	}()
+}
+
+// leave takes one from a count that mu guards.
+func (w *Writer) leave(count *int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if *count--; *count == 0 {
+		w.signal()
+	}
+}
+
+// within returns a context that ends with ctx or with the load, whichever is first.
+func (w *Writer) within(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(w.ctx, func() { cancel(w.Err()) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
