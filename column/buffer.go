@@ -145,5 +145,9 @@ func (s *span) ownBits(n, extra int) []byte {
 }
 
 func cast[T Fixed](b []byte) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(*new(T))))
+	n := len(b) / int(unsafe.Sizeof(*new(T)))
+	if n == 0 { // b may end so near the end of its memory that no T could start there
+		return nil
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), n)
 }
