@@ -1,0 +1,73 @@
+package table
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+)
+
+// AddColumns commits new columns at the end of the schema. They are NULL in
+// the rows that exist, so each must be nullable and have no default. No file is
+// rewritten, and loads that are running still commit.
+func (t *Table) AddColumns(ctx context.Context, fields ...block.Field) (Commit, error) {
+	if len(fields) == 0 {
+		return Commit{}, errors.New("no column to add")
+	}
+	added := make([]block.Field, len(fields))
+	for i, f := range fields {
+		if !f.Nullable || !f.Default.IsNull() {
+			return Commit{}, fmt.Errorf("column %q: an added column is NULL in the rows that exist, so it must be nullable and have no default", f.Name)
+		}
+		added[i] = block.Field{Name: f.Name, Type: f.Type, Nullable: true} // another schema's id means nothing here
+	}
+	return t.alter(ctx, func(_ context.Context, d *draft) (err error) {
+		def := d.base.def
+		if def.Schema, err = def.Schema.Add(added...); err != nil {
+			return err
+		}
+		if err := def.check(); err != nil {
+			return err
+		}
+		return d.define(def, d.base.horizon)
+	})
+}
+
+// SetHorizon commits a value of the sequence column below which tombstones are
+// ignored, and dropped by compaction. A deleted key can then come back through
+// a row that is older than its delete, so set it only to a value below which
+// no row can still arrive. The horizon cannot be lowered.
+func (t *Table) SetHorizon(ctx context.Context, horizon column.Value) (Commit, error) {
+	if horizon.IsNull() {
+		return Commit{}, errors.New("the horizon cannot be NULL")
+	}
+	return t.alter(ctx, func(_ context.Context, d *draft) error {
+		typ, err := sequenceType(d.base.def.Schema)
+		if err != nil {
+			return err
+		}
+		if err := typ.CheckValue(horizon); err != nil {
+			return fmt.Errorf("horizon: %w", err)
+		}
+		if column.Compare(horizon, d.base.horizon) < 0 {
+			return fmt.Errorf("the horizon is %s and cannot be lowered to %s: the tombstones below it may be gone",
+				typ.Format(d.base.horizon), typ.Format(horizon))
+		}
+		return d.define(d.base.def, horizon)
+	})
+}
+
+func (t *Table) alter(ctx context.Context, plan func(context.Context, *draft) error) (Commit, error) {
+	ctx, leave, err := t.enter(ctx)
+	if err != nil {
+		return Commit{}, err
+	}
+	defer leave()
+	v, err := t.commitPlan(ctx, OperationAlter, plan)
+	if err != nil {
+		return Commit{}, err
+	}
+	return newCommit(v.Head), nil
+}

@@ -1,0 +1,264 @@
+package table
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/cowseg/cowseg/internal/deltalog"
+	"github.com/cowseg/cowseg/segment"
+)
+
+// housekeepingTimeout bounds the work that goes on after its caller's context
+// has ended: checkpoints, and removing the files of a failed commit.
+const housekeepingTimeout = 2 * time.Minute
+
+func housekeeping(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), housekeepingTimeout)
+}
+
+// transaction is one piece of work on its way to a commit. Only one goroutine
+// at a time commits it.
+type transaction struct {
+	id        uuid.UUID
+	operation Operation
+	start     int64 // Unix milliseconds; the names of its files carry it
+	// plan fills in a draft, once for each version that the commit tries for.
+	plan func(context.Context, *draft) error
+	// sending, if set, is called with true just before the put, which it can
+	// veto, and with false once the put is known to have lost.
+	sending func(bool) error
+	// unsettled is a draft that was put without an answer.
+	unsettled *draft
+}
+
+func newTransaction(op Operation, start int64) *transaction {
+	return &transaction{id: deltalog.NewID(start), operation: op, start: start}
+}
+
+// begin starts a transaction after v. A clock that is behind vacuum's does not
+// make it overdue from the start.
+func (t *Table) begin(op Operation, v *version) *transaction {
+	return newTransaction(op, max(t.nowMilli(), v.OrphanCutoff()))
+}
+
+// checkDue fails if vacuum may have removed the transaction's files as orphans.
+func (tx *transaction) checkDue(v *version) error {
+	if cutoff := v.OrphanCutoff(); tx.start < cutoff {
+		format := func(ms int64) string { return time.UnixMilli(ms).UTC().Format(time.RFC3339Nano) }
+		return fmt.Errorf("%s %w (%s, cut-off %s): start it again, or give vacuum a longer orphan age",
+			tx.operation, ErrOverdue, format(tx.start), format(cutoff))
+	}
+	return nil
+}
+
+// draft is a commit for the version after base.
+type draft struct {
+	deltalog.Commit
+	base    *version
+	vectors *deltalog.VectorSet
+	hidden  map[*deltalog.File]segment.RowSet // of the added files
+
+	encoded []byte   // set by finish
+	result  *version // set by finish
+}
+
+func newDraft(base *version, tx *transaction, now int64) *draft {
+	d := &draft{base: base, vectors: deltalog.NewVectorSet(tx.start), hidden: map[*deltalog.File]segment.RowSet{}}
+	d.Info = deltalog.Info{
+		ID: tx.id.String(), Parent: base.Head.ID, Version: base.number() + 1, Operation: string(tx.operation),
+		// Vacuum relies on times that never fall and are not before their files'.
+		Timestamp: max(now, tx.start, base.Head.Timestamp),
+	}
+	return d
+}
+
+// add adds f with these rows hidden.
+func (d *draft) add(f deltalog.File, hidden segment.RowSet) error {
+	f.Vector = nil
+	if hidden.Len() > 0 {
+		bitmap, err := hidden.MarshalBinary()
+		if err != nil {
+			return err
+		}
+		if f.Vector, err = d.vectors.Add(bitmap, int64(hidden.Len())); err != nil {
+			return err
+		}
+		d.hidden[&f] = hidden
+	}
+	d.Added = append(d.Added, &f)
+	return nil
+}
+
+func (d *draft) remove(s *liveSegment) { d.Removed = append(d.Removed, s.Removal()) }
+
+// finish encodes the draft and works out the version that it makes, so that
+// nothing can fail once the commit has happened.
+func (d *draft) finish() error {
+	state, err := d.base.Apply(&d.Commit)
+	if err != nil {
+		return err
+	}
+	if d.result, err = newVersion(state, d.base); err != nil {
+		return err
+	}
+	for _, s := range d.result.segments {
+		if hidden, ok := d.hidden[s.File]; ok {
+			s.hidden.Store(&hidden)
+		}
+	}
+	d.encoded, err = d.Encode()
+	return err
+}
+
+// commit commits tx after whatever others have committed, and returns the new
+// version. After an error it can be called again. Unless tx.unsettled is then
+// set, the log does not name the transaction's files and never will.
+func (t *Table) commit(ctx context.Context, tx *transaction) (*version, error) {
+	v, err := t.commitLocked(ctx, tx)
+	if err != nil {
+		return nil, withCause(ctx, err)
+	}
+	if v.number()%deltalog.CheckpointInterval == 0 {
+		t.checkpoint(ctx, v)
+	}
+	return v, nil
+}
+
+func (t *Table) commitLocked(ctx context.Context, tx *transaction) (*version, error) {
+	if err := t.committing.Acquire(ctx, 1); err != nil {
+		if tx.unsettled != nil {
+			err = fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
+		}
+		return nil, err
+	}
+	defer t.committing.Release(1)
+	for {
+		if tx.unsettled == nil {
+			d, err := t.prepare(ctx, tx)
+			if err != nil {
+				return nil, err
+			}
+			tx.unsettled = d
+		}
+		d := tx.unsettled
+		err := t.log.Put(ctx, d.Version, d.ID, d.encoded)
+		if errors.Is(err, ErrUnknownOutcome) {
+			return nil, err
+		}
+		tx.unsettled = nil
+		if err == nil {
+			t.publish(d.result)
+			t.labels.observe(d.Info)
+			t.count(func(s *Stats) { s.Commits++ })
+			return d.result, nil
+		}
+		t.count(func(s *Stats) { s.Conflicts++ })
+		t.discard(ctx, d)
+		if tx.sending != nil {
+			if err := tx.sending(false); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// prepare returns a draft on top of the newest version, with its files durable.
+func (t *Table) prepare(ctx context.Context, tx *transaction) (*draft, error) {
+	d, err := t.planOnNewest(ctx, tx)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.finish(); err != nil {
+		return nil, err
+	}
+	if d.base.number() == 0 {
+		if err := t.writeVersionZero(ctx); errors.Is(err, deltalog.ErrConflict) {
+			return t.prepare(ctx, tx)
+		} else if err != nil {
+			return nil, fmt.Errorf("creating the table: %w", err)
+		}
+		if t.seen().Metadata.ID != d.base.Metadata.ID {
+			return t.prepare(ctx, tx) // a refresh has just adopted somebody else's version 0
+		}
+	}
+	if err := t.log.WriteVectors(ctx, d.vectors); err != nil {
+		return nil, err
+	}
+	if err = ctx.Err(); err == nil && tx.sending != nil {
+		err = tx.sending(true)
+	}
+	if err != nil {
+		t.discard(ctx, d)
+		return nil, err
+	}
+	return d, nil
+}
+
+func (t *Table) planOnNewest(ctx context.Context, tx *transaction) (*draft, error) {
+	base, err := t.refresh(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		d := newDraft(base, tx, t.nowMilli())
+		err := tx.plan(ctx, d)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return d, err
+		}
+		// Another process may have compacted and vacuumed while we read.
+		now, _ := t.refresh(ctx)
+		if now == nil || now.number() == base.number() {
+			return nil, err
+		}
+		base = now
+	}
+}
+
+// discard removes the file of a draft that will not be committed. If that
+// fails, the file is an orphan for vacuum.
+func (t *Table) discard(ctx context.Context, d *draft) {
+	ctx, cancel := housekeeping(ctx)
+	defer cancel()
+	if err := t.log.RemoveVectors(ctx, d.vectors); err != nil {
+		t.opts.Logger.WarnContext(ctx, "an unused file was left for vacuum", "error", err)
+	}
+}
+
+// checkpoint saves later readers the commits up to v. Its failure is not the
+// commit's, and the next checkpoint makes up for it.
+func (t *Table) checkpoint(ctx context.Context, v *version) {
+	ctx, cancel := housekeeping(ctx)
+	defer cancel()
+	err := t.log.Checkpoint(ctx, v.State)
+	if v.number()%deltalog.CheckpointInterval == 0 {
+		err = errors.Join(err, t.log.IndexLabels(ctx, v.Head, t.labelsSince(v)))
+	}
+	if err != nil {
+		t.count(func(s *Stats) { s.CheckpointFailures++ })
+		t.opts.Logger.WarnContext(ctx, "checkpoint failed", "version", v.number(), "error", err)
+	}
+}
+
+// errNothingToCommit is how a plan says that the table is already as it wants.
+var errNothingToCommit = errors.New("nothing to commit")
+
+// commitPlan commits a change that has no files of its own. If the plan has
+// nothing to commit, it returns the version that the plan saw.
+func (t *Table) commitPlan(ctx context.Context, op Operation, plan func(context.Context, *draft) error) (*version, error) {
+	var base *version
+	tx := newTransaction(op, t.nowMilli())
+	tx.plan = func(ctx context.Context, d *draft) error {
+		base = d.base
+		return plan(ctx, d)
+	}
+	v, err := t.commit(ctx, tx)
+	if errors.Is(err, errNothingToCommit) {
+		return base, nil
+	}
+	return v, err
+}

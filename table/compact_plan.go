@@ -1,0 +1,130 @@
+package table
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	// tierFanIn segments of one tier make one of the next. So a row is
+	// rewritten about log8(rows in the table / rows in a load) times, and a
+	// tier holds fewer than 8 segments when compaction has caught up.
+	tierFanIn = 8
+	// tierWidth is the ratio of the largest to the smallest segment of a tier.
+	// It is below tierFanIn so that a merge's output leaves its inputs' tier.
+	tierWidth = 5
+	// maxFanIn bounds a merge's memory, which grows with its inputs' number.
+	maxFanIn = 32
+	// maxMergeRows is far enough below the 32-bit limit on row numbers to keep
+	// the map from old rows to new small.
+	maxMergeRows = 1 << 28
+)
+
+// mergePolicy chooses the segments to merge. Each group is a run of neighbours
+// and its output takes their place, so a table without a key keeps its order.
+type mergePolicy struct {
+	segmentSize int64
+	// minFanIn segments of a tier are worth a merge.
+	minFanIn int
+	// All segments with at most floor entries are of one tier.
+	floor int64
+	// rewrite reports whether a segment is worth a merge even if alone.
+	rewrite func(*liveSegment) bool
+}
+
+// backgroundPolicy bounds write amplification first.
+func backgroundPolicy(segmentSize int64) mergePolicy {
+	// Few hidden rows do not repay a commit of their own: they go with the tier.
+	const worthACommit = 4096
+	return mergePolicy{segmentSize: segmentSize, minFanIn: tierFanIn, floor: 64, rewrite: func(s *liveSegment) bool {
+		return s.Hidden() >= worthACommit && 2*s.Hidden() >= s.Rows
+	}}
+}
+
+// requestPolicy merges whatever is cheap for what it gains.
+func requestPolicy(segmentSize int64) mergePolicy {
+	return mergePolicy{segmentSize: segmentSize, minFanIn: 2, floor: 1 << 16, rewrite: func(s *liveSegment) bool {
+		return s.entries() == 0 || s.Hidden() > 0 && 5*s.Hidden() >= s.Rows
+	}}
+}
+
+// fullPolicy leaves as few segments as their size allows, and no hidden row.
+func fullPolicy(segmentSize int64, hasHorizon bool) mergePolicy {
+	return mergePolicy{segmentSize: segmentSize, minFanIn: 2, floor: math.MaxInt64, rewrite: func(s *liveSegment) bool {
+		return s.entries() == 0 || s.Hidden() > 0 || hasHorizon && s.Tombstones > 0
+	}}
+}
+
+// liveSize estimates the bytes that s would take without its hidden rows.
+func (s *liveSegment) liveSize() int64 {
+	return int64(float64(s.Size) * float64(s.entries()) / float64(max(1, s.Rows+s.Tombstones)))
+}
+
+// plan returns disjoint groups to merge, among the segments that are free.
+func (p mergePolicy) plan(segments []*liveSegment, free func(*liveSegment) bool) [][]*liveSegment {
+	var groups [][]*liveSegment
+	for len(segments) > 0 {
+		n := slices.IndexFunc(segments, func(s *liveSegment) bool { return !free(s) })
+		if n < 0 {
+			n = len(segments)
+		}
+		for run := segments[:n]; len(run) > 0; {
+			tier := p.leadingTier(run)
+			groups = p.appendGroups(groups, tier)
+			run = run[len(tier):]
+		}
+		segments = segments[min(n+1, len(segments)):]
+	}
+	return groups
+}
+
+// leadingTier returns run up to its last segment that is nearly as large as
+// its largest. Small ones caught between large ones go with those.
+func (p mergePolicy) leadingTier(run []*liveSegment) []*liveSegment {
+	var largest int64
+	for _, s := range run {
+		largest = max(largest, s.entries())
+	}
+	if largest <= p.floor {
+		return run
+	}
+	n := len(run)
+	for run[n-1].entries()*tierWidth <= largest {
+		n--
+	}
+	return run[:n]
+}
+
+func (p mergePolicy) appendGroups(groups [][]*liveSegment, tier []*liveSegment) [][]*liveSegment {
+	for len(tier) > 0 {
+		n, size, rows := 1, tier[0].liveSize(), tier[0].entries()
+		for ; n < min(len(tier), maxFanIn); n++ {
+			size, rows = size+tier[n].liveSize(), rows+tier[n].entries()
+			if size > p.segmentSize || rows > maxMergeRows {
+				break
+			}
+		}
+		group := tier[:n]
+		tier = tier[n:]
+		// A group that the next segment does not fit into will never grow.
+		if complete := len(tier) > 0; n >= p.minFanIn || complete && n > 1 && p.pays(group) {
+			groups = append(groups, group)
+			continue
+		}
+		for i, s := range group {
+			if p.rewrite(s) {
+				groups = append(groups, group[i:i+1])
+			}
+		}
+	}
+	return groups
+}
+
+// pays reports whether a merge does more than append a little to one large segment.
+func (p mergePolicy) pays(group []*liveSegment) bool {
+	var total, largest int64
+	for _, s := range group {
+		total, largest = total+s.entries(), max(largest, s.entries())
+	}
+	return 2*total >= 3*largest
+}

@@ -1,0 +1,83 @@
+package table
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/cowseg/cowseg/internal/deltalog"
+)
+
+func segmentOfRows(rows, hidden int64) *liveSegment {
+	s := &liveSegment{File: &deltalog.File{Rows: rows, Size: 10 * rows}}
+	if hidden > 0 {
+		s.Vector = &deltalog.Vector{Cardinality: hidden}
+	}
+	return s
+}
+
+// settle merges on paper until the policy is content, and returns the rows written.
+func settle(p mergePolicy, segments []*liveSegment) (_ []*liveSegment, written int64) {
+	for {
+		groups := p.plan(segments, func(*liveSegment) bool { return true })
+		if len(groups) == 0 {
+			return segments, written
+		}
+		group := slices.Clone(groups[0])
+		var rows int64
+		for _, s := range group {
+			rows += s.entries()
+		}
+		written += rows
+		at := slices.Index(segments, group[0])
+		segments = slices.Replace(segments, at, at+len(group), segmentOfRows(rows, 0))
+	}
+}
+
+func TestBackgroundPolicyBoundsFilesAndRewrites(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for name, next := range map[string]func(i int) int64{
+		"equal":       func(int) int64 { return 100 },
+		"single rows": func(int) int64 { return 1 },
+		"any size":    func(int) int64 { return int64(math.Exp(12 * random.Float64())) },
+		"alternating": func(i int) int64 { return 1 + int64(i%2)*50_000 },
+		"shrinking":   func(i int) int64 { return int64(10_000 - i) },
+	} {
+		for _, segmentSize := range []int64{defaultSegmentSize, 4 << 20} {
+			var segments []*liveSegment
+			var loaded, rewritten int64
+			for i := range 10_000 {
+				rows := next(i)
+				var written int64
+				segments, written = settle(backgroundPolicy(segmentSize), append(segments, segmentOfRows(rows, 0)))
+				loaded, rewritten = loaded+rows, rewritten+written
+				if full := 10 * loaded / segmentSize; int64(len(segments)) > 48+4*full {
+					t.Fatalf("%s: %d segments after %d loads, with rows for %d full ones", name, len(segments), i, full)
+				}
+				if len(segments) > 300 {
+					break
+				}
+			}
+			require.LessOrEqual(t, float64(rewritten)/float64(loaded), 7.0, "%s: times that a row is rewritten", name)
+		}
+	}
+}
+
+func TestPoliciesDifferInWhatTheyLeave(t *testing.T) {
+	rowsAfter := func(p mergePolicy) (rows []int64) {
+		segments, _ := settle(p, []*liveSegment{
+			segmentOfRows(9_000_000, 10), segmentOfRows(1_000_000, 600_000), segmentOfRows(50, 20), segmentOfRows(7, 0),
+		})
+		for _, s := range segments {
+			rows = append(rows, s.Rows)
+		}
+		return rows
+	}
+	require.Equal(t, []int64{9_000_000, 400_000, 50, 7}, rowsAfter(backgroundPolicy(defaultSegmentSize)))
+	require.Equal(t, []int64{9_000_000, 400_000, 37}, rowsAfter(requestPolicy(defaultSegmentSize)))
+	require.Equal(t, []int64{9_400_027}, rowsAfter(fullPolicy(defaultSegmentSize, false)))
+	require.Equal(t, []int64{8_999_990, 400_037}, rowsAfter(fullPolicy(50_000_000, false)))
+}

@@ -1,0 +1,18 @@
+// Package table is a ready storage engine on top of package flush: atomic
+// loads, snapshots, a scanner of changes, compaction and vacuum, in any
+// [storage.Store].
+//
+// A table is what you get by applying each load's rows one at a time, in
+// arrival order, and the loads in commit order. Replaying its binlog gives the
+// same table.
+//
+//	[Table]     Begin ──> [Load]      Write, Delete … Commit
+//	            Snapshot ──> [Snapshot]  Scan, Lookup
+//	            Compact, Vacuum, Verify, History, AddColumns
+//
+// The commit log follows the Delta Lake protocol, so other engines read the
+// table as it lies. A commit is one put-if-absent. Loads from any number of
+// goroutines and processes all succeed: the later one is rebased on the earlier.
+//
+// docs/tables.md is the manual, and docs/format-table.md the stored format.
+package table

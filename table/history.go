@@ -1,0 +1,100 @@
+package table
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/cowseg/cowseg/internal/deltalog"
+)
+
+// Operation is the kind of a commit.
+type Operation string
+
+// The kinds of commit. Only a load changes rows.
+const (
+	OperationCreate  Operation = "create"
+	OperationLoad    Operation = "load"
+	OperationAlter   Operation = "alter"
+	OperationCompact Operation = "compact"
+	OperationVacuum  Operation = "vacuum"
+)
+
+// Commit describes one version of a table.
+type Commit struct {
+	Version   int64     `json:"version"`
+	Time      time.Time `json:"time"` // to the millisecond; never before the last version's
+	Operation Operation `json:"operation"`
+	Label     string    `json:"label,omitempty"`
+	Source    string    `json:"source,omitempty"`
+	Offset    int64     `json:"offset"` // of Source
+
+	Rows     int64 `json:"rows"` // given to the load
+	Inserted int64 `json:"inserted"`
+	Updated  int64 `json:"updated"`
+	Deleted  int64 `json:"deleted"`
+	Stale    int64 `json:"stale"` // rows that lost to a higher sequence value
+}
+
+func newCommit(i deltalog.Info) Commit {
+	return Commit{
+		Version: i.Version, Time: i.Time(), Operation: Operation(i.Operation),
+		Label: i.Label, Source: i.Source, Offset: i.Offset,
+		Rows: i.Counts.Rows, Inserted: i.Counts.Inserted, Updated: i.Counts.Updated, Deleted: i.Counts.Deleted, Stale: i.Counts.Stale,
+	}
+}
+
+// History yields the commits of the versions (since, until], oldest first.
+// A since of -1 includes version 0, and until may be Latest. Vacuum does not
+// shorten the history. An error is the last thing yielded.
+func (t *Table) History(ctx context.Context, since, until int64) iter.Seq2[Commit, error] {
+	return func(yield func(Commit, error) bool) {
+		v, err := t.refresh(ctx)
+		last := until
+		if err == nil && last == Latest {
+			last = v.number()
+		}
+		switch {
+		case err != nil:
+		case max(since, last) > v.number():
+			err = errVersionInFuture(max(since, last), v.number())
+		case since < -1 || last < since:
+			err = fmt.Errorf("(%d, %d] is not a range of versions", since, last)
+		case since == -1 && v.number() == 0:
+			yield(newCommit(v.Head), nil) // it may not be written yet
+			return
+		}
+		if err != nil {
+			yield(Commit{}, err)
+			return
+		}
+		for info, err := range t.log.Infos(ctx, since+1, last) {
+			if err != nil {
+				yield(Commit{}, err)
+				return
+			}
+			if !yield(newCommit(info), nil) {
+				return
+			}
+		}
+	}
+}
+
+// lastBefore returns the last of the versions from low to high that was
+// committed before a time, or low-1 if none was.
+func (t *Table) lastBefore(ctx context.Context, low, high, unixMilli int64) (int64, error) {
+	for low <= high {
+		mid := low + (high-low)/2
+		info, err := t.log.KnownInfo(ctx, mid)
+		if err != nil {
+			return 0, err
+		}
+		if info.Timestamp < unixMilli {
+			low = mid + 1
+		} else {
+			high = mid - 1
+		}
+	}
+	return high, nil
+}

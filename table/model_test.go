@@ -1,0 +1,182 @@
+package table_test
+
+import (
+	"context"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/invariants"
+	"github.com/cowseg/cowseg/internal/modeltest"
+	"github.com/cowseg/cowseg/internal/testkit"
+	"github.com/cowseg/cowseg/table"
+)
+
+func TestTableAgreesWithTheModel(t *testing.T) {
+	tables := 12
+	if invariants.Enabled {
+		tables = 4 // one for each turn of the binlog modes
+	}
+	modeltest.Run(t, tables, 150, func(t *testing.T, r *rand.Rand, s *block.Schema, mode binlog.Mode) modeltest.Engine {
+		opts := table.Options{MaxOpenFiles: []int{0, 0, 2}[r.IntN(3)], SegmentSize: []int64{0, 20_000}[r.IntN(2)]}
+		if r.IntN(2) == 0 {
+			opts.Compactor = table.NewCompactor(2)
+		}
+		f := newFixture(t, table.Definition{Schema: s, Binlog: mode}, opts)
+		return &modelTable{t: t, random: r, handles: [2]*fixture{f, f.reopened()}, seen: map[int64][]testkit.Row{}}
+	})
+}
+
+// modelTable works through two handles at random, as two processes would.
+type modelTable struct {
+	t       *testing.T
+	random  *rand.Rand
+	handles [2]*fixture
+	open    [2]int // loads of each handle
+
+	lastLoad int64                   // the version that it made
+	seen     map[int64][]testkit.Row // by version, as compared with the model
+	versions []int64                 // the keys of seen
+}
+
+func (m *modelTable) anyHandle() *fixture { return m.handles[m.random.IntN(2)] }
+
+type modelLoad struct {
+	*table.Load
+	owner  *modelTable
+	handle int
+}
+
+func (m *modelTable) Begin(spec modeltest.LoadSpec) modeltest.Load {
+	handle := m.random.IntN(2)
+	l, err := m.handles[handle].Begin(m.t.Context(), table.LoadOptions{Columns: spec.Columns, UpdateOnly: spec.UpdateOnly, MemtableSize: spec.MemtableSize})
+	require.NoError(m.t, err)
+	m.open[handle]++
+	return modelLoad{l, m, handle}
+}
+
+func (l modelLoad) Commit(ctx context.Context) (modeltest.Counts, error) {
+	c, err := l.Load.Commit(ctx)
+	if err == nil {
+		l.owner.lastLoad = c.Version
+	}
+	return modeltest.Counts{Rows: c.Rows, Inserted: c.Inserted, Updated: c.Updated, Deleted: c.Deleted, Stale: c.Stale}, err
+}
+
+func (l modelLoad) Close() error {
+	l.owner.open[l.handle]--
+	return l.Load.Close()
+}
+
+func (m *modelTable) scan(s *table.Snapshot) []testkit.Row {
+	var rows []testkit.Row
+	for b, err := range s.Scan(m.t.Context(), table.ScanOptions{}) {
+		require.NoError(m.t, err)
+		rows = append(rows, testkit.Rows(b.View())...)
+		b.Release()
+	}
+	require.EqualValues(m.t, len(rows), s.Rows())
+	return rows
+}
+
+func (m *modelTable) Rows() []testkit.Row {
+	s := m.anyHandle().snapshot(table.Latest)
+	defer s.Close()
+	rows := m.scan(s)
+	m.seen[s.Version()], m.versions = append([]testkit.Row(nil), rows...), append(m.versions, s.Version())
+	return rows
+}
+
+func (m *modelTable) Records() []modeltest.Record {
+	ctx, f := m.t.Context(), m.anyHandle()
+	_, err := f.Refresh(ctx)
+	require.NoError(m.t, err)
+	var records []modeltest.Record
+	for _, file := range must(f.log().Read(ctx, m.lastLoad)).Changes {
+		r, err := binlog.Open(ctx, f.store, binlog.File{Name: file.Path, Size: file.Size, Records: file.Records})
+		require.NoError(m.t, err)
+		for b, err := range r.Scan(ctx, binlog.ScanOptions{Schema: binlog.FileSchema(f.Schema(), r.Mode())}) {
+			require.NoError(m.t, err)
+			for i, row := range testkit.Rows(b.Block.View()) {
+				records = append(records, modeltest.Record{Op: b.Ops[i], Row: row})
+			}
+			b.Block.Release()
+		}
+		require.NoError(m.t, r.Close())
+	}
+	return records
+}
+
+func (m *modelTable) AddColumn(f block.Field) {
+	_, err := m.anyHandle().AddColumns(m.t.Context(), f)
+	require.NoError(m.t, err)
+}
+
+func (m *modelTable) SetHorizon(v column.Value) {
+	_, err := m.anyHandle().SetHorizon(m.t.Context(), v)
+	require.NoError(m.t, err)
+}
+
+func (m *modelTable) Maintain(r *rand.Rand, _ bool) {
+	ctx, handle := m.t.Context(), r.IntN(2)
+	f := m.handles[handle]
+	f.clock.advance(time.Second)
+	before := f.snapshot(table.Latest)
+	defer before.Close()
+	rows := m.scan(before)
+
+	switch r.IntN(6) {
+	case 0, 1:
+		_, err := f.Compact(ctx, table.CompactOptions{Full: r.IntN(2) == 0})
+		require.NoError(m.t, err)
+	case 2, 3:
+		retain := time.Duration(r.IntN(4)) * time.Second
+		if m.open[1-handle] > 0 {
+			retain = time.Hour // the other handle's loads have only the retention
+		}
+		f.vacuum(retain)
+	case 4:
+		_, err := f.Verify(ctx)
+		require.NoError(m.t, err)
+	case 5:
+		if m.open[handle] == 0 {
+			require.NoError(m.t, f.Close())
+			m.handles[handle] = f.reopened()
+			before = m.handles[handle].snapshot(before.Version())
+			defer before.Close()
+		}
+	}
+	testkit.RequireRows(m.t, rows, m.scan(before))
+	m.checkLookup(before, rows)
+	m.checkTimeTravel(r)
+}
+
+func (m *modelTable) checkLookup(s *table.Snapshot, rows []testkit.Row) {
+	if len(s.Schema().Key()) == 0 {
+		return
+	}
+	got, _, err := s.Lookup(m.t.Context(), testkit.Block(m.t, s.Schema(), rows...).View())
+	require.NoError(m.t, err)
+	defer got.Release()
+	testkit.RequireRows(m.t, rows, testkit.Rows(got.View()))
+}
+
+func (m *modelTable) checkTimeTravel(r *rand.Rand) {
+	if len(m.versions) == 0 {
+		return
+	}
+	f, version := m.anyHandle(), m.versions[r.IntN(len(m.versions))]
+	s, err := f.SnapshotAt(m.t.Context(), version)
+	if version < f.describe().OldestVersion {
+		require.ErrorIs(m.t, err, table.ErrExpired)
+		return
+	}
+	require.NoError(m.t, err)
+	defer s.Close()
+	testkit.RequireRows(m.t, m.seen[version], m.scan(s))
+}

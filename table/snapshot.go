@@ -1,0 +1,135 @@
+package table
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/deltalog"
+)
+
+// Snapshot is one version of a table. Until it is closed, it stays readable
+// whatever its Table loads, compacts or vacuums. It is safe for concurrent use.
+type Snapshot struct {
+	table  *Table
+	v      *version
+	closed atomic.Bool
+}
+
+// Snapshot returns the newest version. The caller closes it.
+func (t *Table) Snapshot(ctx context.Context) (*Snapshot, error) {
+	v, err := t.pinNewest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Snapshot{table: t, v: v}, nil
+}
+
+// SnapshotAt returns the table as it was at a version, with the schema that it
+// had. The caller closes it. The error is ErrExpired if vacuum has dropped the
+// version, and ErrFutureVersion if there is none yet.
+func (t *Table) SnapshotAt(ctx context.Context, version int64) (*Snapshot, error) {
+	if version == Latest {
+		return t.Snapshot(ctx)
+	}
+	v, err := t.refresh(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case version < 0:
+		return nil, fmt.Errorf("%d is not a version", version)
+	case version > v.number():
+		return nil, errVersionInFuture(version, v.number())
+	case version < v.oldest():
+		return nil, errVersionExpired(version, v.oldest())
+	case version < v.number():
+		state, err := t.log.At(ctx, version)
+		if err != nil {
+			return nil, err
+		}
+		if v, err = newVersion(state, nil); err != nil {
+			return nil, err
+		}
+	}
+	if err := t.pin(v); err != nil {
+		return nil, err
+	}
+	return &Snapshot{table: t, v: v}, nil
+}
+
+// Version returns the snapshot's version.
+func (s *Snapshot) Version() int64 { return s.v.number() }
+
+// Time returns when the version was committed.
+func (s *Snapshot) Time() time.Time { return s.v.Head.Time() }
+
+// Schema returns the schema at this version.
+func (s *Snapshot) Schema() *block.Schema { return s.v.def.Schema }
+
+// Rows returns the number of rows. It reads nothing.
+func (s *Snapshot) Rows() int64 { return liveRows(s.v.Files) }
+
+// Horizon returns the tombstone horizon, or NULL if none was set.
+func (s *Snapshot) Horizon() column.Value { return s.v.horizon }
+
+// Offset returns a source's offset, and false if no load has carried one.
+func (s *Snapshot) Offset(source string) (offset int64, ok bool) {
+	offset, ok = s.v.Txns[deltalog.SourceTxn(source)]
+	return offset, ok
+}
+
+// Close lets vacuum remove the version's files. A second call does nothing.
+func (s *Snapshot) Close() {
+	if !s.closed.Swap(true) {
+		s.table.unpin(s.v)
+	}
+}
+
+func (s *Snapshot) checkOpen() error {
+	if s.closed.Load() {
+		return errSnapshotClosed
+	}
+	return context.Cause(s.table.closed)
+}
+
+// Description is what the log says of a version.
+type Description struct {
+	ID            string           `json:"id"`
+	Version       int64            `json:"version"`
+	OldestVersion int64            `json:"oldest_version"` // that could be read, as of Version
+	Definition    Definition       `json:"definition"`
+	Horizon       string           `json:"horizon,omitempty"` // as text
+	Sources       map[string]int64 `json:"sources"`
+	Rows          int64            `json:"rows"`
+	Size          int64            `json:"size"` // of the segments
+	Segments      []SegmentInfo    `json:"segments"`
+}
+
+// SegmentInfo describes one segment of a version.
+type SegmentInfo struct {
+	Name       string `json:"name"` // in the table's store
+	Size       int64  `json:"size"`
+	Rows       int64  `json:"rows"` // hidden ones included
+	Hidden     int64  `json:"hidden"`
+	Tombstones int64  `json:"tombstones"`
+}
+
+// Describe returns the definition, the offsets and the segments. It reads nothing.
+func (s *Snapshot) Describe() Description {
+	v := s.v
+	d := Description{
+		ID: v.Metadata.ID, Version: v.number(), OldestVersion: v.oldest(), Definition: v.def.clone(),
+		Sources: v.Sources(), Rows: s.Rows(), Segments: make([]SegmentInfo, len(v.Files)),
+	}
+	if !v.horizon.IsNull() {
+		d.Horizon = v.def.Schema.Field(v.def.Schema.Sequence()).Type.Format(v.horizon)
+	}
+	for i, f := range v.Files {
+		d.Size += f.Size
+		d.Segments[i] = SegmentInfo{Name: f.Path, Size: f.Size, Rows: f.Rows, Hidden: f.Hidden(), Tombstones: f.Tombstones}
+	}
+	return d
+}

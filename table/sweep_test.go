@@ -1,0 +1,295 @@
+package table_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/flush"
+	"github.com/cowseg/cowseg/internal/deltalog"
+	"github.com/cowseg/cowseg/internal/invariants"
+	"github.com/cowseg/cowseg/internal/storetest"
+	"github.com/cowseg/cowseg/internal/testkit"
+	"github.com/cowseg/cowseg/storage"
+	"github.com/cowseg/cowseg/table"
+)
+
+// The loads of the swept workload, in commit order; load i has the label i.
+var sweptLoads = []struct {
+	rows         []string
+	memtableSize int64
+}{
+	{rows: numbered("%d,a", 0, 500, 1)},
+	{rows: []string{"1,x", "1,b"}, memtableSize: 1},   // repeats a key across memtables
+	{rows: append(numbered("-%d", 0, 500, 2), "1,c")}, // needs a vector file, and is rebased
+	{rows: []string{"3,d", "-5"}},
+}
+
+func sweptRows(loads int) []string {
+	rows := map[string]string{}
+	for _, load := range sweptLoads[:loads] {
+		for _, row := range load.rows {
+			if key, _, _ := strings.Cut(row, ","); key[0] == '-' {
+				delete(rows, key[1:])
+			} else {
+				rows[key] = row
+			}
+		}
+	}
+	return slices.Sorted(maps.Values(rows))
+}
+
+// sweptRun is one run of the workload, and what it was told had succeeded.
+type sweptRun struct {
+	t       *testing.T
+	version int64 // -1 before the table was created
+	loads   int
+	err     error
+}
+
+func (r *sweptRun) begin(tab *table.Table, i int) (*table.Load, error) {
+	l, err := tab.Begin(r.t.Context(), table.LoadOptions{Label: fmt.Sprint(i), MemtableSize: sweptLoads[i].memtableSize})
+	if err != nil {
+		return nil, err
+	}
+	return l, send(r.t, l, nil, sweptLoads[i].rows...)
+}
+
+func (r *sweptRun) commit(l *table.Load) error {
+	c, err := l.Commit(r.t.Context())
+	if err == nil {
+		r.version, r.loads = c.Version, r.loads+1
+		err = l.Close()
+	}
+	return err
+}
+
+// runSwept does everything that touches a store, up to the first error.
+func runSwept(t *testing.T, store storage.Store) sweptRun {
+	ctx := t.Context()
+	r := sweptRun{t: t, version: -1}
+	pool := flush.NewPool(flush.PoolOptions{Workers: 1})
+	opts := table.Options{Pool: pool}
+	var tab *table.Table
+	var loads [4]*table.Load
+	begin := func(i int) func() error { return func() (err error) { loads[i], err = r.begin(tab, i); return } }
+	commit := func(i int) func() error { return func() error { return r.commit(loads[i]) } }
+	acked := func(version int64, err error) error {
+		if err == nil {
+			r.version = version
+		}
+		return err
+	}
+	for _, step := range []func() error{
+		func() (err error) {
+			tab, err = table.OpenOrCreate(ctx, store, keyed(t, "k int64, v string"), opts)
+			return
+		},
+		begin(0), commit(0),
+		begin(2), begin(1), commit(1), commit(2),
+		func() (err error) {
+			if err = tab.Close(); err == nil {
+				tab, err = table.Open(ctx, store, opts)
+			}
+			return err
+		},
+		func() error {
+			c, err := tab.Compact(ctx, table.CompactOptions{Full: true})
+			return acked(c.Version, err)
+		},
+		begin(3), commit(3),
+		func() error {
+			c, err := tab.AddColumns(ctx, must(block.ParseSchema("w date")).Fields()...)
+			return acked(c.Version, err)
+		},
+		func() error { v, err := tab.Vacuum(ctx, 0, table.VacuumOptions{}); return acked(v.Version, err) },
+		func() error { _, err := keysAndValues(ctx, tab); return err },
+	} {
+		if r.err = step(); r.err != nil {
+			break
+		}
+	}
+	if tab != nil {
+		r.err = errors.Join(r.err, tab.Close())
+	}
+	require.Zero(t, pool.Stats().Memory, "memory left in the pool")
+	require.NoError(t, pool.Close())
+	return r
+}
+
+func keysAndValues(ctx context.Context, tab *table.Table) ([]string, error) {
+	s, err := tab.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	rows, err := scanText(ctx, s, table.ScanOptions{Columns: []string{"k", "v"}})
+	return sorted(rows), err
+}
+
+// checkSurvivor checks that store holds every acknowledged commit and no part
+// of another, and returns the number of loads in it.
+func checkSurvivor(t *testing.T, store storage.Store, r sweptRun, what string) (loads int) {
+	ctx := t.Context()
+	tab, err := table.Open(ctx, store, table.Options{})
+	if r.version < 0 && errors.Is(err, table.ErrNotFound) {
+		return 0
+	}
+	require.NoError(t, err, what)
+	defer tab.Close()
+	require.GreaterOrEqual(t, tab.Version(), r.version, what)
+	for loads < len(sweptLoads) {
+		_, ok, err := tab.LabelVersion(ctx, fmt.Sprint(loads))
+		require.NoError(t, err, what)
+		if !ok {
+			break
+		}
+		loads++
+	}
+	require.Contains(t, []int{r.loads, r.loads + 1}, loads, what)
+
+	// Whatever the failure left behind is an orphan, and nothing else is.
+	_, err = tab.Vacuum(ctx, time.Hour, table.VacuumOptions{OrphanAge: 1})
+	require.NoError(t, err, what)
+	require.Empty(t, storetest.Names(t, store, deltalog.SpillDir), what)
+	rows, err := keysAndValues(ctx, tab)
+	require.NoError(t, err, what)
+	require.Equal(t, sweptRows(loads), rows, what)
+	_, err = tab.Verify(ctx)
+	require.NoError(t, err, what)
+	return loads
+}
+
+// sweepSample says which points of a sweep to try: all, but a seeded fifth in
+// the slow builds that check invariants, unless COWSEG_STRESS is set.
+func sweepSample(seed uint64) func(n int) bool {
+	return func(n int) bool { return !invariants.Enabled || testkit.Rounds(1) > 1 || (seed+uint64(n))%5 == 0 }
+}
+
+func TestPowerLossAtEveryStepKeepsAcknowledgedCommits(t *testing.T) {
+	testkit.NoLeaks(t)
+	seed := testkit.Seed(t)
+	for round := range uint64(testkit.Rounds(1)) {
+		stops := storetest.SweepCrashes(seed+round,
+			func(d *storetest.Disk) sweptRun {
+				r := runSwept(t, d.Store())
+				require.Equal(t, d.Stopped(), r.err != nil, "%v", r.err)
+				return r
+			},
+			func(c storetest.Crash, r sweptRun) bool {
+				if sweepSample(seed)(c.Step) {
+					checkSurvivor(t, c.Disk.Store(), r, c.String())
+				}
+				return true
+			})
+		require.Greater(t, stops, 80)
+	}
+}
+
+func TestPowerLossDuringACheckpointLosesNoLabel(t *testing.T) {
+	ctx, seed := t.Context(), testkit.Seed(t)
+	commitLabels := func(d *storetest.Disk, last int64) (acked int64) {
+		tab := must(table.OpenOrCreate(ctx, d.Store(), keyed(t, "k int64"), table.Options{}))
+		defer tab.Close()
+		for acked = tab.Version(); acked < last; acked++ {
+			l, err := tab.Begin(ctx, table.LoadOptions{Label: fmt.Sprint(acked + 1)})
+			if err == nil {
+				_, err = l.Commit(ctx)
+			}
+			if err != nil {
+				require.ErrorIs(t, err, storetest.ErrCrashed)
+				break
+			}
+		}
+		return acked
+	}
+	const checkpoint = 2 * deltalog.CheckpointInterval
+	prepared := storetest.NewDisk()
+	commitLabels(prepared, checkpoint-1)
+	for step, stopped := 1, true; stopped; step++ {
+		if !sweepSample(seed)(step) {
+			continue
+		}
+		d := prepared.Reboot(storetest.KeepAll, seed)
+		d.StopAt(step)
+		acked := commitLabels(d, checkpoint+1)
+		stopped = d.Stopped()
+		for _, keep := range []storetest.Keep{storetest.KeepNone, storetest.KeepSome, storetest.KeepAll} {
+			tab, err := table.Open(ctx, d.Reboot(keep, seed+uint64(step)).Store(), table.Options{})
+			require.NoError(t, err, "step %d, keeping %s", step, keep)
+			for v := int64(1); v <= acked; v++ {
+				got, _, err := tab.LabelVersion(ctx, fmt.Sprint(v))
+				require.NoError(t, err)
+				require.Equal(t, v, got, "step %d, keeping %s", step, keep)
+			}
+			_, err = tab.Verify(ctx)
+			require.NoError(t, errors.Join(err, tab.Close()), "step %d, keeping %s", step, keep)
+		}
+	}
+}
+
+func TestFaultAtEveryCallLeavesNothingBehind(t *testing.T) {
+	for _, lasting := range []bool{false, true} {
+		for _, when := range []storetest.When{storetest.Before, storetest.After} {
+			t.Run(fmt.Sprintf("lasting=%t,applied=%t", lasting, when), func(t *testing.T) {
+				testkit.NoLeaks(t)
+				defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+				sample := sweepSample(testkit.Seed(t))
+				for n := 1; !sample(n) || failAt(t, n, lasting, when); n++ {
+				}
+			})
+		}
+	}
+}
+
+// failAt runs the workload with its nth call failing, and reports whether it
+// made that many. A read that fails after it took effect is the same as one
+// that fails before, so with storetest.After only the other calls count.
+func failAt(t *testing.T, n int, lasting bool, when storetest.When) bool {
+	store := storetest.NewFaulty(storage.NewMemory())
+	var mu sync.Mutex
+	var calls int
+	var failed storetest.Call
+	store.Hook(func(_ context.Context, c storetest.Call) storetest.Fault {
+		mu.Lock()
+		defer mu.Unlock()
+		if when == storetest.Before || c.Op != storetest.Open && c.Op != storetest.ReadAt {
+			calls++
+		}
+		if calls == n && failed.N == 0 {
+			failed = c
+		} else if !lasting || failed.N == 0 {
+			return storetest.Fault{}
+		}
+		return storetest.Fault{Err: storetest.ErrInjected, When: when}
+	})
+	r := runSwept(t, store)
+	store.Heal()
+	what := fmt.Sprintf("%+v: %v", failed, r.err)
+
+	// A single fault may pass unreported only where the call is repeated, or
+	// is for a checkpoint or for a file that is no longer needed.
+	absorbed := !lasting && slices.Contains([]storetest.Op{storetest.PutIfAbsent, storetest.Put, storetest.Remove, storetest.Abort}, failed.Op)
+	switch {
+	case failed.N == 0:
+		require.NoError(t, r.err)
+		require.Greater(t, n, 50)
+	case !absorbed || r.err != nil:
+		require.ErrorIs(t, r.err, storetest.ErrInjected, what)
+	}
+	require.Zero(t, store.OpenHandles(), what)
+	if loads := checkSurvivor(t, store, r, what); loads > r.loads {
+		require.ErrorIs(t, r.err, table.ErrUnknownOutcome, what)
+	}
+	return failed.N != 0
+}

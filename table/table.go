@@ -1,0 +1,289 @@
+package table
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/flush"
+	"github.com/cowseg/cowseg/internal/deltalog"
+	"github.com/cowseg/cowseg/segment"
+	"github.com/cowseg/cowseg/storage"
+)
+
+// Options are the choices of one process about a table. The zero value works.
+type Options struct {
+	// Pool runs the flushes. Tables that share one share its workers and its
+	// memory budget. If nil, the table has a pool of its own, with the defaults.
+	Pool *flush.Pool
+	// Compactor, if set, merges segments in the background as loads commit.
+	Compactor *Compactor
+	// SegmentSize is the size in bytes up to which compaction merges segments.
+	// The default is 1 GiB.
+	SegmentSize int64
+	// MaxOpenFiles bounds the segments that stay open between reads. The default is 256.
+	MaxOpenFiles int
+	// Now is the clock for commit times, labels and vacuum. The default is time.Now.
+	Now func() time.Time
+	// Logger hears of faults that no call returns, such as a failed background
+	// compaction. The default is silent.
+	Logger *slog.Logger
+}
+
+const (
+	defaultSegmentSize  = 1 << 30
+	defaultMaxOpenFiles = 256
+)
+
+// Table is an open table. It is safe for concurrent use, and any number of
+// handles, in any number of processes, may use one store at once.
+type Table struct {
+	store    storage.Store
+	opts     Options
+	ownsPool bool
+	log      *deltalog.Log
+	cache    *segment.Cache
+	labels   labelSet
+	merges   mergeClaims
+
+	// committing is held from a commit's rebase to its put, so that the
+	// commits of one handle never lose a race to each other.
+	committing *semaphore.Weighted
+
+	closed    context.Context // done once Close is called
+	setClosed context.CancelCauseFunc
+	working   sync.WaitGroup // calls and goroutines that Close waits for
+	closeOnce sync.Once
+
+	mu      sync.Mutex
+	current *version
+	changed chan struct{} // closed and replaced when current is
+	unborn  *draft        // version 0, until it is written
+	pins    map[*version]int
+	loads   map[*Load]struct{}
+	stats   Stats
+}
+
+// Stats counts what one handle has done since it was opened.
+type Stats struct {
+	Commits            int64 // of every kind
+	Rebases            int64 // times that a load found newer commits than it had seen
+	Conflicts          int64 // versions lost to another handle at the last moment
+	Compactions        int64 // commits by compaction
+	CompactedBytes     int64 // written by them
+	CompactionFailures int64 // in the background
+	CheckpointFailures int64
+	Segments           int // in the newest version seen
+}
+
+// Create makes a table in store, as version 0. If there is one already, the
+// error is ErrExists.
+func Create(ctx context.Context, store storage.Store, def Definition, opts Options) (*Table, error) {
+	t, err := OpenOrCreate(ctx, store, def, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err = ErrExists; t.unborn != nil {
+		err = t.writeVersionZero(ctx)
+	}
+	if errors.Is(err, deltalog.ErrConflict) {
+		err = ErrExists
+	}
+	if err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	return t, nil
+}
+
+// Open opens the table in store. If there is none, the error is ErrNotFound.
+func Open(ctx context.Context, store storage.Store, opts Options) (*Table, error) {
+	return open(ctx, store, nil, opts)
+}
+
+// OpenOrCreate opens the table in store and ignores def. If there is none, it
+// returns an empty table of that definition and writes nothing: version 0 is
+// written just before the first commit, so a first load that fails leaves no
+// table. If somebody else creates the table first, the handle carries on with
+// theirs, or fails with ErrExists if their definition differs.
+func OpenOrCreate(ctx context.Context, store storage.Store, def Definition, opts Options) (*Table, error) {
+	return open(ctx, store, &def, opts)
+}
+
+func open(ctx context.Context, store storage.Store, def *Definition, opts Options) (*Table, error) {
+	if opts.SegmentSize < 0 || opts.MaxOpenFiles < 0 {
+		return nil, errors.New("Options.SegmentSize and Options.MaxOpenFiles cannot be negative")
+	}
+	opts.SegmentSize = cmp.Or(opts.SegmentSize, defaultSegmentSize)
+	opts.MaxOpenFiles = cmp.Or(opts.MaxOpenFiles, defaultMaxOpenFiles)
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	t := &Table{
+		store: store, opts: opts, log: deltalog.New(store, opts.Logger),
+		merges:     mergeClaims{lanes: semaphore.NewWeighted(mergeLanes), paths: map[string]bool{}},
+		committing: semaphore.NewWeighted(1),
+		changed:    make(chan struct{}),
+		pins:       map[*version]int{},
+		loads:      map[*Load]struct{}{},
+	}
+
+	state, err := t.log.Latest(ctx)
+	if def != nil && errors.Is(err, ErrNotFound) {
+		if t.unborn, err = t.draftVersionZero(*def); err == nil {
+			t.current = t.unborn.result
+		}
+	} else if err == nil {
+		t.current, err = newVersion(state, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	if t.ownsPool = opts.Pool == nil; t.ownsPool {
+		t.opts.Pool = flush.NewPool(flush.PoolOptions{})
+	}
+	t.cache = segment.NewCache(store, opts.MaxOpenFiles)
+	t.closed, t.setClosed = context.WithCancelCause(context.Background())
+	return t, nil
+}
+
+// ID returns the table's identity. A table made anew in the same place has another.
+func (t *Table) ID() string { return t.seen().Metadata.ID }
+
+// Definition returns the definition at the newest version that the handle has seen.
+func (t *Table) Definition() Definition { return t.seen().def.clone() }
+
+// Schema returns the schema at the newest version that the handle has seen.
+func (t *Table) Schema() *block.Schema { return t.seen().def.Schema }
+
+// Version returns the newest version that the handle has seen. It reads nothing.
+func (t *Table) Version() int64 { return t.seen().number() }
+
+// Refresh reads the commits of other handles and returns the newest version.
+// Every method that takes a context does so by itself.
+func (t *Table) Refresh(ctx context.Context) (int64, error) {
+	v, err := t.refresh(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return v.number(), nil
+}
+
+// Stats returns the handle's counters.
+func (t *Table) Stats() Stats {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.stats
+	s.Segments = len(t.current.segments)
+	return s
+}
+
+func (t *Table) count(update func(*Stats)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	update(&t.stats)
+}
+
+// Close closes the loads that are still open, stops compaction, waits for the
+// calls in progress, and releases the table's files. Its snapshots then fail
+// with ErrClosed. A second call does nothing.
+func (t *Table) Close() error {
+	var errs []error
+	t.closeOnce.Do(func() {
+		t.mu.Lock()
+		t.setClosed(errTableClosed)
+		loads := slices.Collect(maps.Keys(t.loads))
+		t.mu.Unlock()
+		for _, l := range loads {
+			l.Cancel(errTableClosed)
+		}
+		for _, l := range loads {
+			errs = append(errs, l.Close())
+		}
+		t.working.Wait()
+		if t.ownsPool {
+			errs = append(errs, t.opts.Pool.Close())
+		}
+		errs = append(errs, t.cache.Close())
+	})
+	return errors.Join(errs...)
+}
+
+// enter admits work that Close must wait for. The returned context also ends
+// at Close, and the caller calls leave when it is done.
+func (t *Table) enter(ctx context.Context) (_ context.Context, leave func(), err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed.Err() != nil {
+		return nil, nil, errTableClosed
+	}
+	t.working.Add(1)
+	ctx, stop := untilEither(ctx, t.closed)
+	return ctx, func() { stop(); t.working.Done() }, nil
+}
+
+// untilEither returns a child of ctx that also ends with other, and for its cause.
+func untilEither(ctx, other context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	detach := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
+	return ctx, func() { detach(); cancel(nil) }
+}
+
+// withCause replaces the bare error of an ended context by the reason that it ended.
+func withCause(ctx context.Context, err error) error {
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) && !errors.Is(err, ErrUnknownOutcome) {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (t *Table) nowMilli() int64 { return t.opts.Now().UnixMilli() }
+
+func (t *Table) draftVersionZero(def Definition) (*draft, error) {
+	if err := def.check(); err != nil {
+		return nil, fmt.Errorf("table definition: %w", err)
+	}
+	now := t.nowMilli()
+	d := newDraft(&version{State: deltalog.Empty()}, newTransaction(OperationCreate, now), now)
+	if err := d.define(def, noHorizon); err != nil {
+		return nil, err
+	}
+	return d, d.finish()
+}
+
+func (t *Table) isUnborn() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.unborn != nil
+}
+
+// writeVersionZero writes the version that OpenOrCreate held back, if nobody has.
+func (t *Table) writeVersionZero(ctx context.Context) error {
+	t.mu.Lock()
+	d := t.unborn
+	t.mu.Unlock()
+	if d == nil {
+		return nil
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := t.log.Put(ctx, 0, d.ID, d.encoded); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.unborn = nil
+	t.stats.Commits++
+	return nil
+}
