@@ -78,7 +78,7 @@ func (f *file) fetch(ctx context.Context, rows []uint32, cols []int, editors []c
 		e.Reserve(len(rows), 0)
 	}
 	fetchGroup := func(index int, rows []uint32) error {
-		r, err := f.openGroup(ctx, index, cols, len(rows))
+		r, err := f.openGroup(ctx, index, cols, reach(rows))
 		if err != nil {
 			return err
 		}

@@ -18,8 +18,9 @@ var (
 	// of an in, or a test for NULL.
 	filterSyntax = regexp.MustCompile(`(?is)^\s*(` + quotedText + `|[^"'=!<>\s][^=!<>]*?)` +
 		`(?:\s*(==|!=|<>|<=|>=|=|<|>)(.*)|\s+in\s*\((.*)\)|\s+is\s+(not\s+)?null)\s*$`)
-	listItem    = regexp.MustCompile(`(?s)^\s*(` + quotedText + `|[^,]*?)\s*(,|$)`)
-	whollyQuote = regexp.MustCompile(`(?s)^(?:` + quotedText + `)$`)
+	listItem     = regexp.MustCompile(`(?s)^\s*(` + quotedText + `|[^,]*?)\s*(,|$)`)
+	secondTest   = regexp.MustCompile(`(?is)\s(?:and|or)\s.*[=<>]`)
+	whollyQuoted = regexp.MustCompile(`(?s)^(?:` + quotedText + `)$`)
 )
 
 // ParseFilter reads a filter on a column of schema, such as
@@ -87,7 +88,8 @@ func parseLiteral(t column.Type, literal string) (column.Value, error) {
 		return column.Value{}, errors.New("a value is missing; the empty string is ''")
 	case strings.EqualFold(literal, "null"):
 		return column.Value{}, errors.New("nothing compares with NULL: use is null, or quote the word")
-	case strings.ContainsAny(literal[:1], `"'`) && !whollyQuote.MatchString(literal):
+	case whollyQuoted.MatchString(literal):
+	case strings.ContainsAny(literal[:1], `"'`), secondTest.MatchString(literal):
 		return column.Value{}, fmt.Errorf("%s is not one quoted value; a filter makes one test", literal)
 	case strings.ContainsAny(literal[:1], `=<>`):
 		return column.Value{}, fmt.Errorf("the value %s begins like an operator; quote it if that is meant", literal)
@@ -96,7 +98,7 @@ func parseLiteral(t column.Type, literal string) (column.Value, error) {
 }
 
 func unquote(s string) string {
-	if !whollyQuote.MatchString(s) {
+	if !whollyQuoted.MatchString(s) {
 		return s
 	}
 	return strings.ReplaceAll(s[1:len(s)-1], s[:1]+s[:1], s[:1])

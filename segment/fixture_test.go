@@ -170,7 +170,9 @@ func drawSample(t *rapid.T, minKeys, depth int) sample {
 	return s
 }
 
-func (s sample) write(t testkit.T) []byte { return write(t, s.opts, testkit.Block(t, s.schema, s.rows...)) }
+func (s sample) write(t testkit.T) []byte {
+	return write(t, s.opts, testkit.Block(t, s.schema, s.rows...))
+}
 
 func check(t *testing.T, property func(*rapid.T)) {
 	testkit.NoLeaks(t)

@@ -164,7 +164,7 @@ func (f *file) searchGroup(ctx context.Context, index int, keys [][]byte, places
 		stripe = fences.Find(keys[place], stripe)
 		starts[i] = uint32(g.FirstRow + stripe*keyindex.Stripe)
 	}
-	r, err := f.openGroup(ctx, index, f.key, len(places))
+	r, err := f.openGroup(ctx, index, f.key, reach(starts))
 	if err != nil {
 		return err
 	}

@@ -32,12 +32,17 @@ type groupReader struct {
 	cursors map[int][]chunkdec.Cursor // by column
 }
 
-// openGroup prepares to read about so many rows of these columns, which are the
-// only ones that the reader can then read. The caller must close it.
+// reach guesses how many rows there are in the pages that hold the given ones.
+func reach(rows []uint32) int {
+	return defaultPageRows + min((len(rows)-1)*defaultPageRows, int(rows[len(rows)-1]-rows[0]))
+}
+
+// openGroup prepares to read these columns, and no others, from pages that hold
+// about so many rows. The caller must close it.
 func (f *file) openGroup(ctx context.Context, index int, cols []int, rows int) (*groupReader, error) {
 	g := &f.layout.Groups[index]
 	var pages, tables span
-	leaves, pageCount := 0, 0
+	leaves := 0
 	for _, col := range cols {
 		for i := f.firstLeaf[col]; i < f.firstLeaf[col+1]; i++ {
 			c := &g.Chunks[i]
@@ -45,10 +50,10 @@ func (f *file) openGroup(ctx context.Context, index int, cols []int, rows int) (
 			if !f.groups[index].tables[i].loaded() {
 				tables.add(c.PageTable.Offset, int64(c.PageTable.Size))
 			}
-			leaves, pageCount = leaves+1, pageCount+c.Pages
+			leaves++
 		}
 	}
-	if rows*leaves < pageCount {
+	if 2*rows < g.Rows {
 		pages = span{} // most pages will not be needed
 	}
 	src, release, err := tables.hold(ctx, f.src)

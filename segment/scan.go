@@ -151,7 +151,7 @@ func (f *file) rowRange(ctx context.Context, opts ScanOptions) (from, to int, _ 
 }
 
 func (s *scanner) scanGroup(ctx context.Context, index int, rows *candidateRows) error {
-	r, err := s.file.openGroup(ctx, index, s.cols, rows.count())
+	r, err := s.file.openGroup(ctx, index, s.cols, rows.count()+defaultPageRows)
 	if err != nil {
 		return err
 	}
@@ -163,8 +163,18 @@ func (s *scanner) scanGroup(ctx context.Context, index int, rows *candidateRows)
 	}()
 	buf := bufpool.Get[uint32](batchRows(r.group, min(s.batchRows, rows.count())))
 	defer bufpool.Put(buf)
+	emit := func(req chunkdec.Request) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		b, err := s.read(ctx, r, req)
+		if b != nil && !s.yield(b) {
+			return errStopped
+		}
+		return err
+	}
 	for batch := range rows.batches(buf) {
-		if err := s.emit(ctx, r, chunkdec.Request{Rows: batch, Later: rows.overlaps}); err != nil {
+		if err := inParts(chunkdec.Request{Rows: batch, Later: rows.overlaps}, emit); err != nil {
 			return err
 		}
 	}
@@ -177,20 +187,14 @@ func batchRows(g *container.Group, most int) int {
 	return min(most, int(max(1, batchBytes/rowBytes)))
 }
 
-// emit yields the requested rows, in more than one block if they overflow one.
-func (s *scanner) emit(ctx context.Context, r *groupReader, req chunkdec.Request) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	b, err := s.read(ctx, r, req)
+// inParts calls read with req, or with halves of it whose strings or lists fit in
+// one column.
+func inParts(req chunkdec.Request, read func(chunkdec.Request) error) error {
+	err := read(req)
 	if half := len(req.Rows) / 2; half > 0 && errors.Is(err, column.ErrLimit) {
-		if err := s.emit(ctx, r, chunkdec.Request{Rows: req.Rows[:half], Later: req.Later}); err != nil {
-			return err
+		if err = inParts(chunkdec.Request{Rows: req.Rows[:half], Later: req.Later}, read); err == nil {
+			err = inParts(chunkdec.Request{Rows: req.Rows[half:], Later: req.Later}, read)
 		}
-		return s.emit(ctx, r, chunkdec.Request{Rows: req.Rows[half:], Later: req.Later})
-	}
-	if b != nil && !s.yield(b) {
-		return errStopped
 	}
 	return err
 }

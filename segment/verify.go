@@ -54,7 +54,7 @@ func (r *Reader) Verify(ctx context.Context) error {
 func (r *groupReader) requests(batchRows int, read func(chunkdec.Request) error) error {
 	rows := candidateRows{from: r.group.FirstRow, to: r.group.FirstRow + r.group.Rows}
 	for batch := range rows.batches(make([]uint32, min(batchRows, r.group.Rows))) {
-		if err := read(chunkdec.Request{Rows: batch, Later: rows.overlaps}); err != nil {
+		if err := inParts(chunkdec.Request{Rows: batch, Later: rows.overlaps}, read); err != nil {
 			return err
 		}
 	}

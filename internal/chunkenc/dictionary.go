@@ -41,6 +41,9 @@ func (e *encoder) keepDictionary(p *shred.Page, entries, size int, rivalSize fun
 	width := uint(max(1, bits.Len(uint(entries-1))))
 	e.values = encoding.AppendHybrid(append(e.values[:0], byte(width)), e.ids, width)
 	seen := d.seen + p.Values
+	if p.Values >= 64 && 16*(entries-d.size) >= 15*p.Values && 2*d.size < d.seen {
+		return false // the values used to repeat, and have stopped
+	}
 	if entries > d.size && seen >= 2*d.judged {
 		// What is in the dictionary already is paid for, so weigh only the rest.
 		total := max(seen, int(float64(seen)*float64(e.rows)/float64(e.row+p.Rows)))
