@@ -137,8 +137,13 @@ func (t *Table) commitLocked(ctx context.Context, tx *transaction) (*version, er
 		return nil, err
 	}
 	defer t.committing.Release(1)
+	turn := turnTaker{table: t, id: tx.id.String()}
+	defer turn.end(ctx)
 	for {
 		if tx.unsettled == nil {
+			if err := turn.beforeAttempt(ctx); err != nil {
+				return nil, err
+			}
 			d, err := t.prepare(ctx, tx)
 			if err != nil {
 				return nil, err

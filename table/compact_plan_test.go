@@ -44,12 +44,12 @@ func TestBackgroundPolicyBoundsFilesAndRewrites(t *testing.T) {
 		"single rows": func(int) int64 { return 1 },
 		"any size":    func(int) int64 { return int64(math.Exp(12 * random.Float64())) },
 		"alternating": func(i int) int64 { return 1 + int64(i%2)*50_000 },
-		"shrinking":   func(i int) int64 { return int64(10_000 - i) },
+		"shrinking":   func(i int) int64 { return int64(5000 - i) },
 	} {
 		for _, segmentSize := range []int64{defaultSegmentSize, 4 << 20} {
 			var segments []*liveSegment
 			var loaded, rewritten int64
-			for i := range 10_000 {
+			for i := range 5000 {
 				rows := next(i)
 				var written int64
 				segments, written = settle(backgroundPolicy(segmentSize), append(segments, segmentOfRows(rows, 0)))

@@ -94,7 +94,10 @@ func (t *Table) Begin(ctx context.Context, opts LoadOptions) (*Load, error) {
 	l.tx.plan, l.tx.sending = l.plan, l.setSent
 	if l.writer, err = l.newWriter(ctx); err != nil {
 		t.unpin(v)
-		return nil, t.explain(ctx, v, err)
+		if err = t.explain(ctx, v, err); errors.Is(err, ErrExpired) {
+			return t.Begin(ctx, opts) // on the version that has superseded v
+		}
+		return nil, err
 	}
 	l.ended, l.end = context.WithCancelCause(context.Background())
 
@@ -144,15 +147,19 @@ func (l *Load) Schema() *block.Schema { return l.begun.def.Schema }
 
 // Write inserts or replaces rows. It borrows them, matches their columns by
 // name, and may wait for memory. See [flush.Writer.Write].
-func (l *Load) Write(ctx context.Context, rows block.View) error { return l.writer.Write(ctx, rows) }
+func (l *Load) Write(ctx context.Context, rows block.View) error {
+	return l.explain(ctx, l.writer.Write(ctx, rows))
+}
 
 // Delete deletes the keys of rows, which it borrows. See [flush.Writer.Delete].
-func (l *Load) Delete(ctx context.Context, rows block.View) error { return l.writer.Delete(ctx, rows) }
+func (l *Load) Delete(ctx context.Context, rows block.View) error {
+	return l.explain(ctx, l.writer.Delete(ctx, rows))
+}
 
 // Apply deletes the rows for which deletes is true and writes the others. It
 // borrows both. See [flush.Writer.Apply].
 func (l *Load) Apply(ctx context.Context, rows block.View, deletes []bool) error {
-	return l.writer.Apply(ctx, rows, deletes)
+	return l.explain(ctx, l.writer.Apply(ctx, rows, deletes))
 }
 
 // TryApply is Apply that never waits. See [flush.Writer.TryApply].
@@ -203,7 +210,7 @@ func (l *Load) Commit(ctx context.Context) (Commit, error) {
 	}
 	if l.tx.unsettled == nil {
 		if err := l.Err(); err != nil {
-			return Commit{}, err
+			return Commit{}, l.explain(ctx, err)
 		}
 		var stop func()
 		ctx, stop = untilEither(ctx, l.ended)
@@ -239,8 +246,11 @@ func refusesNewRow(err error) bool {
 
 // explain says so if a vacuum is why a file that the load needs is missing.
 func (l *Load) explain(ctx context.Context, err error) error {
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	err = l.table.explain(ctx, l.begun, err)
-	if overdue := l.tx.checkDue(l.table.seen()); overdue != nil && errors.Is(err, fs.ErrNotExist) {
+	if overdue := l.tx.checkDue(l.table.seen()); overdue != nil {
 		return fmt.Errorf("%w: %w", overdue, err)
 	}
 	return err

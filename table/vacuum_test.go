@@ -118,3 +118,34 @@ func TestVacuumRemovesOnlyWhatCowsegWrote(t *testing.T) {
 	_, err := f.Vacuum(t.Context(), -1, table.VacuumOptions{})
 	require.ErrorContains(t, err, "negative")
 }
+
+func TestLoadOfAnotherProcessThatOutlivesTheRetentionIsToldWhy(t *testing.T) {
+	f := newFixture(t, keyed(t, "k int64, v string"))
+	f.load("1,a")
+	f.load("2,a")
+	l := f.reopened().open(table.LoadOptions{}, "1,b")
+	f.compact()
+	f.vacuum(0)
+	for range 2 {
+		_, err := l.Commit(t.Context())
+		require.ErrorIs(t, err, table.ErrExpired)
+	}
+	f.requireRows("1,a", "2,a")
+}
+
+func TestBeginMovesOnIfItsVersionIsVacuumedUnderIt(t *testing.T) {
+	f := newFixture(t, keyed(t, "k int64"))
+	f.load(numbered("%d", 0, 1000, 1)...)
+	f.load(numbered("-%d", 0, 1000, 2)...)
+	other := f.reopened()
+	gate := f.holdFirst(storetest.Open, "data/deletion_vector_")
+	var l *table.Load
+	wait := inBackground(func() (err error) { l, err = other.Begin(t.Context(), table.LoadOptions{}); return err })
+	<-gate.Reached()
+	f.compact()
+	f.vacuum(0)
+	gate.Release()
+	require.NoError(t, wait())
+	require.NoError(t, send(t, l, nil, "-1"))
+	require.EqualValues(t, 1, other.commit(l).Deleted)
+}

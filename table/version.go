@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -114,10 +115,11 @@ func (s *liveSegment) hiddenRows(ctx context.Context, log *deltalog.Log) (segmen
 
 // history returns v as a flush needs it, reading the deletion vectors that it lacks.
 func (t *Table) history(ctx context.Context, v *version) (flush.History, error) {
-	segments := make([]flush.Segment, len(v.segments))
+	useful := slices.DeleteFunc(slices.Clone(v.segments), func(s *liveSegment) bool { return s.entries() == 0 })
+	segments := make([]flush.Segment, len(useful))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(storeParallelism)
-	for i, s := range v.segments {
+	for i, s := range useful {
 		segments[i] = flush.Segment{Name: s.Path, Size: s.Size, Rows: s.Rows, Tombstones: s.Tombstones, MinKey: s.MinKey, MaxKey: s.MaxKey}
 		if cached := s.hidden.Load(); cached != nil {
 			segments[i].Deleted = *cached

@@ -1,0 +1,47 @@
+package table
+
+import (
+	"context"
+	"time"
+)
+
+// lossesBeforeTurn is how many races a commit loses to other processes before
+// it asks them to hold back.
+const lossesBeforeTurn = 3
+
+// turnTaker keeps one commit from starving, and from starving others.
+type turnTaker struct {
+	table    *Table
+	id       string
+	attempts int
+	began    time.Time // the last attempt
+	taken    bool      // or may have been
+}
+
+// beforeAttempt waits out another commit's turn, and takes one if it is due.
+func (k *turnTaker) beforeAttempt(ctx context.Context) error {
+	// A commit that was already under way can still win, so allow for a few attempts.
+	length := time.Second + 4*time.Since(k.began)
+	if err := k.table.log.AwaitTurn(ctx, k.id); err != nil {
+		return err
+	}
+	if k.attempts++; k.attempts > lossesBeforeTurn {
+		taken, err := k.table.log.TakeTurn(ctx, k.id, length)
+		if k.taken = k.taken || taken || err != nil; err != nil {
+			return err
+		}
+	}
+	k.began = time.Now()
+	return nil
+}
+
+func (k *turnTaker) end(ctx context.Context) {
+	if !k.taken {
+		return
+	}
+	ctx, cancel := housekeeping(ctx)
+	defer cancel()
+	if err := k.table.log.EndTurn(ctx); err != nil {
+		k.table.opts.Logger.WarnContext(ctx, "the next commit will wait for a turn that has ended", "error", err)
+	}
+}
