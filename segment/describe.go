@@ -25,7 +25,7 @@ type ColumnDescription struct {
 	// Encodings has Parquet's names, such as RLE_DICTIONARY, for those that the
 	// footer lists. PLAIN is left out beside a dictionary, and RLE unless values use it.
 	Encodings []string `json:"encodings"`
-	// Codec is Uncompressed if no page was worth compressing.
+	// Codec is Uncompressed if the file's codec saved nothing here.
 	Codec Codec `json:"codec"`
 	// Indexes has those of "key", "minmax", "bloom" and "inverted" that the column has.
 	Indexes []string `json:"indexes"`
@@ -75,7 +75,7 @@ func (c *ColumnDescription) add(chunk *container.Chunk, physical format.Type) {
 	note(&c.Indexes, "minmax", chunk.Bounded)
 	note(&c.Indexes, "bloom", chunk.Bloom.Size > 0)
 	note(&c.Indexes, "inverted", chunk.Postings.Size > 0)
-	if i := slices.Index(codecFormats, chunk.Codec); i >= 0 && Codec(i) != Uncompressed {
+	if i := slices.Index(codecFormats, chunk.Codec); i >= 0 && chunk.Size < chunk.UncompressedSize {
 		c.Codec = Codec(i)
 	}
 	c.Pages += chunk.Pages

@@ -65,7 +65,9 @@ func (s *shape) parquet() *container.ParquetSchema {
 		p.Elements[at].FieldID = int32(f.ID)
 	}
 	for i := range s.leaves {
-		p.Leaves[i] = container.ParquetLeaf{Type: s.leaves[i].Physical, Path: s.leaves[i].Names}
+		// DuckDB 1.5 probes the filter of a binary column wrongly, and loses rows.
+		l := &s.leaves[i]
+		p.Leaves[i] = container.ParquetLeaf{Type: l.Physical, Path: l.Names, HideBloom: l.Width == 0 && l.Type.Kind() != column.String}
 	}
 	for _, col := range s.key {
 		p.SortedBy = append(p.SortedBy, format.SortingColumn{ColumnIdx: int32(s.firstLeaf[col])})

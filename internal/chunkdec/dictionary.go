@@ -6,6 +6,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/cowseg/cowseg/internal/bufpool"
+	"github.com/cowseg/cowseg/internal/compress"
 	"github.com/cowseg/cowseg/internal/container"
 	"github.com/cowseg/cowseg/internal/encoding"
 	"github.com/cowseg/cowseg/internal/page"
@@ -73,7 +74,7 @@ func (c *Cursor) need(ctx context.Context, ids []uint32, rowsLeft int) error {
 func (c *Cursor) loadBlocks(ctx context.Context, ids []uint32) error {
 	d, p := &c.dict, &c.table.Dictionary
 	if d.blocks == nil {
-		d.expanded = bufpool.Resize(d.expanded, int(p.Size))
+		d.expanded = bufpool.Resize(d.expanded, int(p.FullSize))
 		d.words, d.blocks = d.expanded, make([]bool, len(c.table.BlockCRCs))
 	}
 	for _, id := range ids {
@@ -82,7 +83,10 @@ func (c *Cursor) loadBlocks(ctx context.Context, ids []uint32) error {
 			continue // an id out of range is found when it is used
 		}
 		at := i * page.DictionaryBlock
-		e := container.Extent{Offset: p.Offset + int64(at), Size: min(page.DictionaryBlock, int(p.Size)-at), CRC: c.table.BlockCRCs[i]}
+		e := container.Extent{
+			Offset: p.Offset + int64(compress.StoredOffset(c.chunk.Codec, len(d.words), at)),
+			Size:   min(page.DictionaryBlock, len(d.words)-at), CRC: c.table.BlockCRCs[i],
+		}
 		block, err := c.src.Read(ctx, &d.stored, e.Offset, e.Size)
 		if err != nil {
 			return err

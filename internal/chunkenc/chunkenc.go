@@ -255,9 +255,8 @@ func (e *encoder) finish() *Chunk {
 		e.noteEncoding(format.RLE)
 	}
 	slices.Sort(out.Encodings)
-	if e.squeeze.used {
-		out.Codec = e.Codec
-	}
+	// Even if no page uses it: parquet-go takes a column's codec from its first chunk.
+	out.Codec = e.Codec
 	out.DictionarySize, out.Size = int64(len(out.Dictionary)), int64(len(out.Dictionary)+len(out.Data))
 	out.Pages, out.Copied = len(e.table.Pages), e.cutter.Copied()
 

@@ -84,18 +84,23 @@ func (e *encoder) addDictionaryPage() {
 	entry := &e.table.Dictionary
 	entry.Values, entry.FullSize = int32(e.dict.size), int32(len(body))
 
-	// A dictionary page has no flag of its own: it is compressed if the chunk has
-	// a codec. Words are otherwise left as they are, so that they can be read in part.
-	if e.squeeze.used || e.Codec != format.Uncompressed && !e.leaf.Words() && len(body) >= minSqueeze {
-		e.squeezed = compress.Append(e.squeezed[:0], body, e.Codec)
-		if e.squeeze.used = e.squeeze.used || e.squeezePays(len(body), len(e.squeezed)); e.squeeze.used {
-			body, entry.Compressed = e.squeezed, true
-		}
-	}
-	if e.leaf.Words() && !entry.Compressed && len(body) > 4*page.DictionaryBlock {
+	// A large dictionary of words stays as it is, so that it can be read in part.
+	partial := e.leaf.Words() && len(body) > 4*page.DictionaryBlock
+	if partial {
 		for block := range slices.Chunk(body, page.DictionaryBlock) {
 			e.table.BlockCRCs = append(e.table.BlockCRCs, container.Checksum(block))
 		}
+	}
+	// Unlike a data page, it has no flag by which to opt out of the chunk's codec.
+	if entry.Compressed = e.Codec != format.Uncompressed; entry.Compressed {
+		try := !partial && len(body) >= minSqueeze
+		if try {
+			e.squeezed = compress.Append(e.squeezed[:0], body, e.Codec)
+		}
+		if !try || !e.squeezePays(len(body), len(e.squeezed)) {
+			e.squeezed = compress.AppendStored(e.squeezed[:0], body, e.Codec)
+		}
+		body = e.squeezed
 	}
 	entry.Size, entry.CRC = int32(len(body)), container.Checksum(body)
 	header := e.addHeader(e.headers.AppendDictionary(e.headerBytes, entry))

@@ -16,7 +16,6 @@ const (
 // squeezeState decides which pages to compress. After a page that did not
 // shrink enough it skips three, then fifteen, then maxSkip before each next try.
 type squeezeState struct {
-	used       bool
 	how        format.Encoding // of the last try
 	size       int             // of the last try
 	skip, wait int
@@ -43,6 +42,6 @@ func (e *encoder) squeezePage(values []byte, how format.Encoding) (_ []byte, com
 		s.wait = s.skip
 		return values, false
 	}
-	s.used, s.skip, s.wait = true, 0, 0
+	s.skip, s.wait = 0, 0
 	return e.squeezed, true
 }

@@ -43,6 +43,8 @@ type ParquetSchema struct {
 type ParquetLeaf struct {
 	Type format.Type
 	Path []string
+	// HideBloom keeps the leaf's Bloom filters from other readers.
+	HideBloom bool
 }
 
 // Finish writes the directory and the footer, and flushes the sink.
@@ -108,7 +110,9 @@ func (c *Chunk) describe(out *format.ColumnChunk, leaf ParquetLeaf) {
 	if c.DictionarySize > 0 {
 		m.DictionaryPageOffset = c.Offset
 	}
-	m.BloomFilterOffset, m.BloomFilterLength = c.Bloom.Offset, int32(c.Bloom.Size)
+	if !leaf.HideBloom {
+		m.BloomFilterOffset, m.BloomFilterLength = c.Bloom.Offset, int32(c.Bloom.Size)
+	}
 	m.Statistics.NullCount = c.Nulls
 	if c.Bounded {
 		// An empty bound must not be nil, which Thrift would leave out.

@@ -54,7 +54,7 @@ func (p *Page) EndRow() uint32 { return p.FirstRow + uint32(p.Rows) }
 // Table lists the pages of a chunk.
 type Table struct {
 	Dictionary Page     // absent if its HeaderSize is 0
-	BlockCRCs  []uint32 // of each DictionaryBlock, if the dictionary can be read in part
+	BlockCRCs  []uint32 // of each DictionaryBlock, if the dictionary is in its codec's stored form
 	Pages      []Page
 	HeadersCRC uint32 // of the data pages' headers, followed by the dictionary's
 }
@@ -111,7 +111,9 @@ func Parse(src []byte, c *container.Chunk, rows int) (*Table, error) {
 			t.BlockCRCs[i] = r.CRC()
 		}
 		r.Require(offset == c.Offset+c.DictionarySize && d.RepSize == 0 && d.DefSize == 0)
-		r.Require(len(t.BlockCRCs) == 0 || !d.Compressed && len(t.BlockCRCs) == (int(d.Size)+DictionaryBlock-1)/DictionaryBlock)
+		if size := int(d.FullSize); len(t.BlockCRCs) > 0 {
+			r.Require(len(t.BlockCRCs) == (size+DictionaryBlock-1)/DictionaryBlock && int(d.Size) == compress.StoredOffset(c.Codec, size, size-1)+1)
+		}
 	}
 	row, values := 0, int64(0)
 	for i := range t.Pages {
