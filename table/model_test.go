@@ -3,6 +3,7 @@ package table_test
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -28,7 +29,7 @@ func TestTableAgreesWithTheModel(t *testing.T) {
 			opts.Compactor = table.NewCompactor(2)
 		}
 		f := newFixture(t, table.Definition{Schema: s, Binlog: mode}, opts)
-		return &modelTable{t: t, random: r, handles: [2]*fixture{f, f.reopened()}, seen: map[int64][]testkit.Row{}}
+		return &modelTable{t: t, random: r, handles: [2]*fixture{f, f.reopened()}, seen: map[int64][]testkit.Row{}, logged: map[int64][]modeltest.Record{}}
 	})
 }
 
@@ -39,9 +40,10 @@ type modelTable struct {
 	handles [2]*fixture
 	open    [2]int // loads of each handle
 
-	lastLoad int64                   // the version that it made
-	seen     map[int64][]testkit.Row // by version, as compared with the model
-	versions []int64                 // the keys of seen
+	lastLoad int64                        // the version that it made
+	seen     map[int64][]testkit.Row      // by version, as compared with the model
+	versions []int64                      // the keys of seen
+	logged   map[int64][]modeltest.Record // by version, as compared with the model
 }
 
 func (m *modelTable) anyHandle() *fixture { return m.handles[m.random.IntN(2)] }
@@ -109,6 +111,7 @@ func (m *modelTable) Records() []modeltest.Record {
 		}
 		require.NoError(m.t, r.Close())
 	}
+	m.logged[m.lastLoad] = slices.Clone(records)
 	return records
 }
 
@@ -154,6 +157,7 @@ func (m *modelTable) Maintain(r *rand.Rand, _ bool) {
 	testkit.RequireRows(m.t, rows, m.scan(before))
 	m.checkLookup(before, rows)
 	m.checkTimeTravel(r)
+	m.checkChanges(r)
 }
 
 func (m *modelTable) checkLookup(s *table.Snapshot, rows []testkit.Row) {

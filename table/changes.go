@@ -1,0 +1,318 @@
+package table
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/block"
+)
+
+// ChangeBatch is a run of records from one commit of one table. It never ends
+// between the two images of an update.
+//
+// It may be empty: every version in a range gives a batch that ends it, even a
+// compaction, so that a saved position keeps up with the table.
+type ChangeBatch struct {
+	Table string // the name that it was added under
+	// Block has a row for each record; see [ScannerOptions.Columns]. The caller
+	// owns it and releases it.
+	Block *block.Block
+	// Ops is the _change_type of each row.
+	Ops []binlog.Op
+	// Commit made the records. In a netted range it is the range's last, and a
+	// record's _commit_version is that of the last change to its key.
+	Commit Commit
+	// Snapshot is set if the records are the table's rows as of Commit.
+	Snapshot bool
+	// EndsCommit is set on the last batch of a commit, snapshot or netted range.
+	// A consumer that has applied it holds the table as of Commit.
+	EndsCommit bool
+	// Position follows these records. Save it with or after their effects.
+	Position Position
+}
+
+// Scanner reads the changes of one or more tables. It never skips a record and
+// never repeats one: a position moves only when Poll hands a batch over.
+//
+// Each table is read by a goroutine of its own, a batch or two ahead, and Poll
+// serves in turn those that have something ready. So a table that is busy, slow
+// or broken holds up no other.
+//
+// A Scanner is safe for concurrent use, though batches are in order only for a
+// caller that polls from one goroutine.
+type Scanner struct {
+	opts    ScannerOptions
+	wake    chan struct{} // holds a token when Poll should look again
+	closed  chan struct{}
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	members []*member
+	turn    int // the member that Poll asks first
+}
+
+// A member is one table of a scanner, from Poll's side.
+type member struct {
+	feed      *feed
+	results   chan result
+	stop      context.CancelFunc // ends the goroutine
+	stopped   chan struct{}      // closed when it has ended
+	delivered Position
+	schema    *block.Schema
+	failed    bool // Poll has returned its error, and the next one tries again
+	finished  bool
+}
+
+// A result is a batch or, with err set, why the goroutine ended: io.EOF or a *ChangeError.
+type result struct {
+	batch ChangeBatch
+	err   error
+}
+
+// NewScanner returns a scanner with no table yet. The caller closes it.
+func NewScanner(opts ScannerOptions) *Scanner {
+	return &Scanner{opts: opts.settled(), wake: make(chan struct{}, 1), closed: make(chan struct{})}
+}
+
+// Add starts reading t from a position, under a name that no other table of the
+// scanner has. The table stays the caller's to close.
+//
+// If the position has expired, lies in the future or is another table's, or if
+// the options do not fit t, Add adds nothing and returns a [*ChangeError].
+func (s *Scanner) Add(ctx context.Context, name string, t *Table, from Position) error {
+	return s.install(ctx, name, t, from, false)
+}
+
+// Seek moves a table to a position, and drops what was read ahead and any error.
+// The limit counts from there. It fails as Add does, and then changes nothing.
+func (s *Scanner) Seek(ctx context.Context, name string, to Position) error {
+	m, ok := s.member(name)
+	if !ok {
+		return errors.Join(s.checkOpen(), errNoMember(name))
+	}
+	return s.install(ctx, name, m.feed.table, to, true)
+}
+
+func errNoMember(name string) error { return fmt.Errorf("the scanner has no table %q", name) }
+
+func (s *Scanner) install(ctx context.Context, name string, t *Table, from Position, replace bool) error {
+	if err := s.checkOpen(); err != nil {
+		return err
+	}
+	f := newFeed(name, t, s.opts, s.memoryShare)
+	if err := f.seek(ctx, from); err != nil {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		return &ChangeError{Table: name, Resume: from, Err: err}
+	}
+	m := &member{feed: f, results: make(chan result, 1), delivered: f.at, schema: f.shape.output}
+
+	var old *member
+	defer func() { old.end() }()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch i := s.index(name); {
+	case s.checkOpen() != nil:
+		return errScannerClosed
+	case i < 0 && replace:
+		return errNoMember(name)
+	case i < 0:
+		s.members = append(s.members, m)
+	case replace:
+		old, s.members[i] = s.members[i], m
+	default:
+		return fmt.Errorf("the scanner already has a table %q", name)
+	}
+	s.start(m)
+	return nil
+}
+
+// Remove stops reading a table, if the scanner has it.
+func (s *Scanner) Remove(name string) {
+	var old *member
+	s.mu.Lock()
+	if i := s.index(name); i >= 0 {
+		old, s.members = s.members[i], slices.Delete(s.members, i, i+1)
+	}
+	s.mu.Unlock()
+	old.end()
+	s.signal()
+}
+
+// Position returns the position after the last batch that Poll delivered of a
+// table, or where the table began. It works after Close too.
+func (s *Scanner) Position(name string) (Position, bool) {
+	m, ok := s.member(name)
+	return m.delivered, ok
+}
+
+// Schema returns the schema of a table's latest batch or, before the first, the
+// one that the table's present columns give.
+func (s *Scanner) Schema(name string) (*block.Schema, bool) {
+	m, ok := s.member(name)
+	return m.schema, ok
+}
+
+// member returns a copy of a member.
+func (s *Scanner) member(name string) (member, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := s.index(name); i >= 0 {
+		return *s.members[i], true
+	}
+	return member{}, false
+}
+
+func (s *Scanner) index(name string) int {
+	return slices.IndexFunc(s.members, func(m *member) bool { return m.feed.name == name })
+}
+
+func (s *Scanner) memoryShare() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return max(s.opts.Memory/int64(max(len(s.members), 1)), 1)
+}
+
+// Poll waits for the next batch of any table. It returns io.EOF once every table
+// is at the end of its range; a scanner that follows and has no table waits for
+// one. If ctx ends first, Poll returns its cause, and nothing is lost.
+//
+// A fault is a [*ChangeError], returned only after all the good records ahead of
+// it. The next Poll tries that table again from the same place, so the error
+// comes back at each of its turns until the fault passes or is repaired, or the
+// caller uses Seek or Remove.
+func (s *Scanner) Poll(ctx context.Context) (ChangeBatch, error) {
+	for {
+		if ctx.Err() != nil {
+			return ChangeBatch{}, context.Cause(ctx)
+		}
+		if r, ok := s.take(); ok {
+			s.signal() // another Poll may be waiting for what is left
+			return r.batch, r.err
+		}
+		select {
+		case <-s.wake:
+		case <-s.closed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// take returns what the first member in turn has ready, if one has.
+func (s *Scanner) take() (result, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.checkOpen(); err != nil {
+		return result{err: err}, true
+	}
+	finished := 0
+	for i := range s.members {
+		at := (s.turn + i) % len(s.members)
+		m := s.members[at]
+		if m.failed {
+			m.failed = false
+			s.start(m)
+		}
+		if r, ok := m.take(); ok {
+			s.turn = at + 1
+			return r, true
+		}
+		if m.finished {
+			finished++
+		}
+	}
+	return result{err: io.EOF}, finished == len(s.members) && (finished > 0 || !s.opts.Follow)
+}
+
+func (m *member) take() (result, bool) {
+	select {
+	case r := <-m.results:
+		if fault, ok := errors.AsType[*ChangeError](r.err); ok {
+			m.failed, fault.Resume = true, m.delivered
+		} else if m.finished = r.err != nil; !m.finished {
+			m.delivered, m.schema = r.batch.Position, r.batch.Block.Schema()
+		}
+		return r, !m.finished
+	default:
+		return result{}, false
+	}
+}
+
+// start runs m's feed from where it is. The scanner's lock is held, and any
+// earlier goroutine of m has sent its last result.
+func (s *Scanner) start(m *member) {
+	ctx, stop := context.WithCancel(context.Background())
+	stopped := make(chan struct{})
+	m.stop, m.stopped = stop, stopped
+	send := func(ctx context.Context, r result) error {
+		select {
+		case m.results <- r:
+			s.signal()
+			return nil
+		case <-ctx.Done():
+			r.batch.Block.Release()
+			return context.Cause(ctx)
+		}
+	}
+	m.feed.send = func(ctx context.Context, b ChangeBatch) error { return send(ctx, result{batch: b}) }
+	s.running.Go(func() {
+		defer close(stopped)
+		defer stop()
+		_ = send(ctx, result{err: m.feed.run(ctx)}) // it fails only if nobody will ask
+	})
+}
+
+// end stops m's goroutine and releases what it read ahead. m, which may be nil,
+// is out of Poll's reach.
+func (m *member) end() {
+	if m == nil {
+		return
+	}
+	m.stop()
+	<-m.stopped
+	select {
+	case r := <-m.results:
+		r.batch.Block.Release()
+	default:
+	}
+}
+
+func (s *Scanner) signal() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Scanner) checkOpen() error {
+	select {
+	case <-s.closed:
+		return errScannerClosed
+	default:
+		return nil
+	}
+}
+
+// Close wakes a waiting Poll, waits for the scanner's goroutines and releases
+// their files and memory. Delivered batches stay valid. A second call does nothing.
+func (s *Scanner) Close() {
+	s.mu.Lock()
+	if s.checkOpen() == nil {
+		close(s.closed)
+	}
+	members := slices.Clone(s.members)
+	s.mu.Unlock()
+	for _, m := range members {
+		m.stop()
+	}
+	for _, m := range members {
+		m.end()
+	}
+	s.running.Wait()
+}
