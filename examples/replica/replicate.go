@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/segment"
+	"github.com/cowseg/cowseg/storage"
+	"github.com/cowseg/cowseg/table"
+)
+
+// A follower applies a source's changes to a replica.
+//
+// It keeps no position file. Each load carries the source's version as its
+// offset, so the rows and the place to resume from commit together.
+type follower struct {
+	source, replica *table.Table
+	scanner         *table.Scanner
+	report          io.Writer
+}
+
+// replicate brings the table in to up to date with the one in from, making it if need be.
+func replicate(ctx context.Context, from, to storage.Store, follow bool, report io.Writer) error {
+	source, err := table.Open(ctx, from, table.Options{})
+	if err != nil {
+		return fmt.Errorf("the source: %w", err)
+	}
+	defer source.Close()
+
+	// The source has already dropped stale rows, so the replica has no sequence column.
+	def := source.Definition()
+	if def.Schema, err = def.Schema.WithSequence(""); err != nil {
+		return err
+	}
+	replica, err := table.OpenOrCreate(ctx, to, def, table.Options{Compactor: table.NewCompactor(1)})
+	if err != nil {
+		return fmt.Errorf("the replica: %w", err)
+	}
+	defer replica.Close()
+
+	// An after image replaces the row, so the before image is of no use here.
+	wanted, err := segment.ParseFilter(source.ChangeSchema(), block.ChangeType+" != "+binlog.UpdateBefore.String())
+	if err != nil {
+		return err
+	}
+	f := follower{source, replica, table.NewScanner(table.ScannerOptions{Follow: follow, Filters: []segment.Filter{wanted}}), report}
+	defer f.scanner.Close()
+	start, err := f.position(ctx)
+	if err == nil {
+		err = f.scanner.Add(ctx, "source", source, start)
+	}
+	for err == nil {
+		err = f.applyCommit(ctx)
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// position returns where the replica has got to. Its offset is kept under the
+// source's id, so a source that was made anew is not mistaken for the old one.
+func (f follower) position(ctx context.Context) (table.Position, error) {
+	s, err := f.replica.Snapshot(ctx)
+	if err != nil {
+		return table.Position{}, err
+	}
+	defer s.Close()
+	if version, ok := s.Offset(f.source.ID()); ok {
+		return table.Since(version), nil
+	}
+	if s.Version() > 0 {
+		return table.Position{}, errors.New("the replica holds a table that did not come from this source")
+	}
+	return table.FromSnapshot(table.Latest), nil
+}
+
+// applyCommit copies the source's next commit, or its snapshot, in one load.
+func (f follower) applyCommit(ctx context.Context) error {
+	b, err := f.poll(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { b.Block.Release() }()
+	if known, all := f.replica.Schema().Len(), f.source.Schema().Fields(); len(all) > known {
+		if _, err := f.replica.AddColumns(ctx, all[known:]...); err != nil {
+			return err
+		}
+	}
+	load, err := f.replica.Begin(ctx, table.LoadOptions{Source: f.source.ID(), Offset: b.Commit.Version})
+	if err != nil {
+		return err
+	}
+	defer load.Close()
+	for {
+		if err := apply(ctx, load, b); err != nil {
+			return err
+		}
+		if b.EndsCommit {
+			break
+		}
+		b.Block.Release()
+		if b, err = f.poll(ctx); err != nil {
+			return err
+		}
+	}
+	c, err := load.Commit(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(f.report, "version %d: %d inserted, %d updated, %d deleted\n", c.Offset, c.Inserted, c.Updated, c.Deleted)
+	return err
+}
+
+// poll waits out passing faults. The scanner backs off by itself, and goes on from the same place.
+func (f follower) poll(ctx context.Context) (table.ChangeBatch, error) {
+	for {
+		b, err := f.scanner.Poll(ctx)
+		if fault, ok := errors.AsType[*table.ChangeError](err); !ok || !fault.Retriable() {
+			return b, err
+		}
+		if _, err := fmt.Fprintln(f.report, "trying again:", err); err != nil {
+			return b, err
+		}
+	}
+}
+
+func apply(ctx context.Context, load *table.Load, b table.ChangeBatch) error {
+	// This leaves out _change_type and _commit_version. Columns are nullable here
+	// because in an after-only binlog a delete has nothing but its key.
+	rows, err := b.Block.View().Conform(binlog.FileSchema(load.Schema(), binlog.After))
+	if err != nil {
+		return err
+	}
+	defer rows.Release()
+	deletes := make([]bool, len(b.Ops))
+	for i, op := range b.Ops {
+		deletes[i] = op == binlog.Delete
+	}
+	return load.Apply(ctx, rows.View(), deletes)
+}
