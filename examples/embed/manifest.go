@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/flush"
+	"github.com/cowseg/cowseg/segment"
+	"github.com/cowseg/cowseg/storage"
+)
+
+const manifestName = "MANIFEST"
+
+// A manifest is one version of the table. It is never changed: a commit makes the
+// next one. What flush returns is plain data, and goes in as it is.
+type manifest struct {
+	Schema   *block.Schema
+	Binlog   binlog.Mode
+	Horizon  *string // in the text of the sequence column's type
+	Segments []flush.Segment
+	Log      [][]flush.Change // for each load
+}
+
+func readManifest(ctx context.Context, store storage.Files) (*manifest, error) {
+	data, err := storage.ReadFile(ctx, store, manifestName)
+	if err != nil {
+		return nil, err
+	}
+	m := new(manifest)
+	return m, json.Unmarshal(data, m)
+}
+
+func (m *manifest) write(ctx context.Context, store storage.Store) error {
+	data, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return store.Put(ctx, manifestName, data)
+}
+
+func (m *manifest) history(cache *segment.Cache) (flush.History, error) {
+	var horizon column.Value
+	if m.Horizon != nil {
+		var err error
+		if horizon, err = m.Schema.Field(m.Schema.Sequence()).Type.Parse(*m.Horizon); err != nil {
+			return nil, err
+		}
+	}
+	return flush.NewHistory(cache, m.Schema, m.Segments, horizon), nil
+}
