@@ -193,7 +193,7 @@ func (w *Writer) rebase(ctx context.Context, now History) (*settlement, error) {
 	if err := checkExtends(now.Schema(), was.rules.schema); err != nil {
 		return nil, err
 	}
-	rules, err := newRules(w.shape, &w.opts, now)
+	rules, err := newRules(w.shape, &w.opts, now, was.rules.layout)
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,11 @@ import (
 // lookupKeys is the most keys that a History is asked for at once.
 const lookupKeys = 16 << 10
 
+// spareFlushes is how many flushes of a load may have begun beyond one for each worker.
+// They keep the workers busy while others wait for the disk; more would only hold files
+// open.
+const spareFlushes = 2
+
 // A flush writes one memtable. That makes one run, unless the old rows that it
 // needs would not fit its room at once.
 type flush struct {
@@ -33,7 +38,11 @@ type flush struct {
 
 func (f *flush) run() {
 	w, start := f.w, time.Now()
-	err := w.pool.workers.run(w.ctx, &w.lane, f.rank, f.writeRuns)
+	err := w.running.Acquire(w.ctx, 1)
+	if err == nil {
+		err = w.pool.workers.run(w.ctx, &w.lane, f.rank, f.writeRuns)
+		w.running.Release(1)
+	}
 	if err != nil {
 		w.Cancel(err)
 	} else {

@@ -34,20 +34,14 @@ type group struct {
 // encoded columns.
 func (g *group) write(t *task, limit int64) error {
 	o, r := &g.w.opts, g.plan.run
-	var err error
 	takers, logGroups := 1, g.before
 	if o.sharesPages() {
 		takers = 2
 	} else if o.Binlog != binlog.Off {
 		logGroups = slices.Concat(g.after, g.before)
 	}
-	if g.data, err = g.newQueue(r.rules.schema, o.Segment, g.after, takers, limit); err != nil {
-		return err
-	}
+	g.data, g.log = g.newQueue(r.rules.segmentEncoder, g.after, takers, limit), g.newQueue(r.rules.changeEncoder, logGroups, 1, limit)
 	defer g.data.release()
-	if g.log, err = g.newQueue(binlog.FileSchema(r.rules.schema, o.Binlog), *o.Change, logGroups, 1, limit); err != nil {
-		return err
-	}
 	defer g.log.release()
 
 	var jobs []func(*task) error
@@ -68,7 +62,7 @@ func (g *group) write(t *task, limit int64) error {
 	for i := int64(1); i < helpers && len(g.before) > 0 && o.sharesPages(); i++ {
 		jobs = append(jobs, counting(&g.changeCopied, g.log.help))
 	}
-	if err = t.fork(jobs); err != nil {
+	if err := t.fork(jobs); err != nil {
 		t.pause()
 		// Close tries again, and reports it if a file still cannot be removed.
 		_ = g.w.files.removeIf(t.ctx, func(name string) bool { return name == r.segment.Name || name == r.change.Name })
@@ -82,13 +76,10 @@ func (g *group) write(t *task, limit int64) error {
 	return nil
 }
 
-func (g *group) newQueue(s *block.Schema, o segment.Options, groups []rowGroup, takers int, limit int64) (q *chunkQueue, err error) {
-	q = &chunkQueue{schema: s, groups: groups, takers: takers, ahead: 4 * g.w.pool.workers.count, limit: limit,
+func (g *group) newQueue(e *segment.Encoder, groups []rowGroup, takers int, limit int64) *chunkQueue {
+	s := g.plan.run.rules.schema
+	return &chunkQueue{encoder: e, schema: s, groups: groups, takers: takers, ahead: 4 * g.w.pool.workers.count, limit: limit,
 		slots: make([]slot, len(groups)*s.Len())}
-	if len(groups) > 0 {
-		q.encoder, err = segment.NewEncoder(s, o)
-	}
-	return q, err
 }
 
 func counting(copied *atomic.Int64, job func(*encodingTask) error) func(*task) error {

@@ -49,7 +49,7 @@ type Options struct {
 	Segment segment.Options
 	// Change is how change files are encoded. If it is nil, or has the Codec and
 	// PageRows of Segment, after images are encoded once for both files. Both files
-	// always have the row groups of Segment.
+	// always have the row groups of Segment, and a change file has no indexes.
 	Change *segment.Options
 	// Name names the nth file of the load, from any goroutine. The name must be new
 	// to the store. The default holds the load's start time and a random id.
@@ -104,15 +104,14 @@ func (o *Options) complete() error {
 		change = *o.Change
 	}
 	o.Segment.Unordered = false
-	change.RowGroupRows, change.Unordered = o.Segment.RowGroupRows, true
+	change.RowGroupRows, change.Unordered, change.Indexes, change.Blooms = o.Segment.RowGroupRows, true, nil, nil
 	o.Change = &change
 	return nil
 }
 
 // sharesPages reports whether after images are encoded once for both files.
 func (o *Options) sharesPages() bool {
-	return o.Binlog != binlog.Off && o.Change.Codec == o.Segment.Codec && o.Change.PageRows == o.Segment.PageRows &&
-		len(o.Change.Indexes)+len(o.Change.Blooms) == 0
+	return o.Binlog != binlog.Off && o.Change.Codec == o.Segment.Codec && o.Change.PageRows == o.Segment.PageRows
 }
 
 // checkExtends requires now to be was, perhaps with nullable columns added.

@@ -10,14 +10,34 @@ import (
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/internal/keycodec"
 	"github.com/cowseg/cowseg/memtable"
+	"github.com/cowseg/cowseg/segment"
 )
+
+// A layout is what all runs under one schema share.
+type layout struct {
+	schema *block.Schema // the table's, with any columns added since the load began
+	old    *block.Schema // schema, all nullable, for old rows
+
+	segmentEncoder, changeEncoder *segment.Encoder
+}
+
+func newLayout(s *block.Schema, o *Options) (l *layout, err error) {
+	l = &layout{schema: s}
+	if l.old, err = allNullable(s.Fields()); err != nil {
+		return nil, err
+	}
+	if l.segmentEncoder, err = segment.NewEncoder(s, o.Segment); err != nil {
+		return nil, err
+	}
+	l.changeEncoder, err = segment.NewEncoder(binlog.FileSchema(s, o.Binlog), *o.Change)
+	return l, err
+}
 
 // rules is what a load means against one History. It is immutable.
 type rules struct {
 	*shape
+	*layout
 	history    History
-	schema     *block.Schema // the table's, with any columns added since the load began
-	old        *block.Schema // schema, all nullable, for old rows
 	mode       binlog.Mode
 	updateOnly bool
 	partial    bool // some column is not the load's to change
@@ -31,13 +51,16 @@ type rules struct {
 	newRowSize      int    // of the columns that the load lacks, in a new row
 }
 
-func newRules(s *shape, o *Options, h History) (*rules, error) {
-	r := &rules{shape: s, history: h, schema: h.Schema(), mode: o.Binlog, updateOnly: o.UpdateOnly}
-	r.partial = s.named && r.schema.Len() > s.given.Len()
-	var err error
-	if r.old, err = allNullable(r.schema.Fields()); err != nil {
-		return nil, err
+// newRules takes over the layout of earlier rules, unless that is nil or outgrown.
+func newRules(s *shape, o *Options, h History, earlier *layout) (*rules, error) {
+	r := &rules{shape: s, layout: earlier, history: h, mode: o.Binlog, updateOnly: o.UpdateOnly}
+	if earlier == nil || earlier.schema.Len() != h.Schema().Len() {
+		var err error
+		if r.layout, err = newLayout(h.Schema(), o); err != nil {
+			return nil, err
+		}
 	}
+	r.partial = s.named && r.schema.Len() > s.given.Len()
 	for i, f := range r.schema.Fields() {
 		given := s.given.Index(f.Name) >= 0
 		if i == r.schema.Sequence() {

@@ -110,7 +110,7 @@ type portion struct {
 const (
 	rowOverhead      = 72
 	memtableOverhead = 32 << 10
-	columnOverhead   = 512
+	columnOverhead   = 1 << 10
 )
 
 func (w *Writer) overhead() int64 {

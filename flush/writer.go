@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/cowseg/cowseg/memtable"
 	"github.com/cowseg/cowseg/segment"
 )
@@ -21,6 +23,7 @@ type Writer struct {
 	shape    *shape
 	files    *files
 	lane     lane
+	running  *semaphore.Weighted // flushes that have begun
 	counters counters
 	ctx      context.Context // ends with the load's cause
 	cancel   context.CancelCauseFunc
@@ -63,14 +66,10 @@ func (p *Pool) NewWriter(o Options) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{pool: p, opts: o, shape: shape, rows: memtable.New(shape.given), changed: make(chan struct{})}
-	if w.first, err = newRules(shape, &o, o.History); err != nil {
+	if w.first, err = newRules(shape, &o, o.History, nil); err != nil {
 		return nil, err
 	}
-	for _, encoding := range []segment.Options{o.Segment, *o.Change} {
-		if _, err := segment.NewEncoder(o.Schema, encoding); err != nil {
-			return nil, err
-		}
-	}
+	w.running = semaphore.NewWeighted(int64(p.workers.count + spareFlushes))
 	w.counters.above = &p.counters
 	w.account.memory, w.account.counters = p.memory, &w.counters
 	w.files = &files{Files: o.Store, name: o.Name, counters: &w.counters, made: make(map[string]bool), blobs: make(map[string]*blob)}
