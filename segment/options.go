@@ -55,7 +55,6 @@ const (
 	// DefaultRowGroupRows is the default of Options.RowGroupRows.
 	DefaultRowGroupRows = 1 << 18
 
-	defaultPageRows = 2048
 	// maxGroupBytes ends a row group of large rows early.
 	maxGroupBytes = 256 << 20
 )
@@ -63,8 +62,9 @@ const (
 // Options says how to write a segment. The zero value works.
 type Options struct {
 	Codec Codec
-	// PageRows is the most rows in a page: 2,048 by default and at most 65,536.
-	// Pages of long strings or lists have fewer.
+	// PageRows is the most rows in a page: at most 65,536. By default it is
+	// 2,048, or 4,096 for values that encode small. Pages of long strings or lists
+	// have fewer.
 	PageRows int
 	// RowGroupRows is the most rows that Writer.Write and Merge put in a row
 	// group. They also end one when it takes 256 MiB in memory.
@@ -87,6 +87,6 @@ func (o Options) withDefaults() (Options, error) {
 	case o.RowGroupRows < 0:
 		return o, fmt.Errorf("segment: RowGroupRows is %d, but must not be negative", o.RowGroupRows)
 	}
-	o.PageRows, o.RowGroupRows = cmp.Or(o.PageRows, defaultPageRows), cmp.Or(o.RowGroupRows, DefaultRowGroupRows)
+	o.RowGroupRows = cmp.Or(o.RowGroupRows, DefaultRowGroupRows)
 	return o, nil
 }

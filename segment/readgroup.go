@@ -6,6 +6,7 @@ import (
 
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/chunkdec"
+	"github.com/cowseg/cowseg/internal/chunkenc"
 	"github.com/cowseg/cowseg/internal/container"
 	"github.com/cowseg/cowseg/internal/keycodec"
 	"github.com/cowseg/cowseg/internal/page"
@@ -34,7 +35,7 @@ type groupReader struct {
 
 // reach guesses how many rows there are in the pages that hold the given ones.
 func reach(rows []uint32) int {
-	return defaultPageRows + min((len(rows)-1)*defaultPageRows, int(rows[len(rows)-1]-rows[0]))
+	return chunkenc.PageRows + min((len(rows)-1)*chunkenc.PageRows, int(rows[len(rows)-1]-rows[0]))
 }
 
 // openGroup prepares to read these columns, and no others, from pages that hold

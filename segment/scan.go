@@ -12,6 +12,7 @@ import (
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/bufpool"
 	"github.com/cowseg/cowseg/internal/chunkdec"
+	"github.com/cowseg/cowseg/internal/chunkenc"
 	"github.com/cowseg/cowseg/internal/container"
 )
 
@@ -151,7 +152,7 @@ func (f *file) rowRange(ctx context.Context, opts ScanOptions) (from, to int, _ 
 }
 
 func (s *scanner) scanGroup(ctx context.Context, index int, rows *candidateRows) error {
-	r, err := s.file.openGroup(ctx, index, s.cols, rows.count()+defaultPageRows)
+	r, err := s.file.openGroup(ctx, index, s.cols, rows.count()+chunkenc.PageRows)
 	if err != nil {
 		return err
 	}

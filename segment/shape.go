@@ -36,13 +36,15 @@ func (s *shape) optional(col int) bool { return !slices.Contains(s.key, col) }
 
 func (s *shape) leavesOf(col int) []leaf.Leaf { return s.leaves[s.firstLeaf[col]:s.firstLeaf[col+1]] }
 
-// integerKey reports whether the key is one number of up to 64 bits.
-func (s *shape) integerKey() bool {
-	if len(s.key) != 1 {
-		return false
+// integerKeyWidth returns the bytes of a key that is one number of up to 64 bits,
+// or else 0.
+func (s *shape) integerKeyWidth() int {
+	if len(s.key) == 1 {
+		if t := s.schema.Field(s.key[0]).Type; t.Width() <= 8 && t.Kind() != column.FixedBinary {
+			return t.Width()
+		}
 	}
-	t := s.schema.Field(s.key[0]).Type
-	return t.Width() > 0 && t.Width() <= 8 && t.Kind() != column.FixedBinary
+	return 0
 }
 
 // sequence returns the storage of the sequence column, or nil.

@@ -8,8 +8,6 @@ import (
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/chunkenc"
 	"github.com/cowseg/cowseg/internal/container"
-	"github.com/cowseg/cowseg/internal/keycodec"
-	"github.com/cowseg/cowseg/internal/keyindex"
 	"github.com/cowseg/cowseg/internal/sortedrun"
 )
 
@@ -107,22 +105,4 @@ func (w *Writer) writePageIndex() {
 	}
 	write(w.columnIndexes, func(c *container.Chunk) *container.Extent { return &c.ColumnIndex })
 	write(w.offsetIndexes, func(c *container.Chunk) *container.Extent { return &c.OffsetIndex })
-}
-
-// addKeys encodes the keys of columns for index, in batches that stay in the cache.
-func addKeys(index *keyindex.Builder, columns []column.View) error {
-	var batch [512][]byte
-	parts := make([]column.View, len(columns))
-	for first, rows := 0, columns[0].Len(); first < rows; first += len(batch) {
-		for i, c := range columns {
-			parts[i] = c.Slice(first, min(rows, first+len(batch)))
-		}
-		var encoded keycodec.Keys
-		encoded.Append(parts)
-		err := index.Add(encoded.Slices(batch[:0]))
-		if encoded.Free(); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -91,7 +91,7 @@ func NewWriter(out io.Writer, schema *block.Schema, opts Options) (*Writer, erro
 	}
 	w := &Writer{encoder: encoder, groupRows: opts.RowGroupRows, sink: container.NewSink(out)}
 	w.layout = container.Layout{Schema: string(schemaJSON), Metadata: map[string]string{}, Keyed: len(encoder.key) > 0 && !opts.Unordered}
-	w.keys.Integer = encoder.integerKey()
+	w.keys.Width = encoder.integerKeyWidth()
 	for key, value := range opts.Metadata {
 		w.SetMetadata(key, value)
 	}
@@ -190,7 +190,7 @@ func (w *Writer) writePending() error {
 	})
 	for _, b := range w.pending {
 		if err == nil && w.layout.Keyed {
-			err = addKeys(&w.keys, w.keyColumns(b.View().Column))
+			err = w.keys.AddColumns(w.keyColumns(b.View().Column))
 		}
 	}
 	return w.endGroup(err)
@@ -246,7 +246,7 @@ func (w *Writer) WriteColumns(rows int, next func(col int) (*column.Column, erro
 			return w.encode(col, c.View())
 		})
 		if err == nil && w.layout.Keyed {
-			err = addKeys(&w.keys, w.keyColumns(func(col int) column.View { return held[col].View() }))
+			err = w.keys.AddColumns(w.keyColumns(func(col int) column.View { return held[col].View() }))
 		}
 		return w.endGroup(err)
 	})

@@ -24,6 +24,10 @@ import (
 )
 
 const (
+	// PageRows is the usual number of rows in a page. Reading one row costs its
+	// whole page, so only pages that stay within smallPage get twice as many.
+	PageRows  = 2048
+	smallPage = 7 << 10
 	// pageBytes ends a page of byte arrays early. Reading one row decompresses
 	// its page, and past this size compression gains little.
 	pageBytes = 32 << 10
@@ -37,7 +41,7 @@ var errBadValue = errors.New("a value that its type cannot hold")
 // Options says how to encode a chunk.
 type Options struct {
 	Codec           compress.Codec
-	PageRows        int
+	PageRows        int  // 0 lets the size of the values decide
 	Bloom, Postings bool // for flat columns
 }
 
@@ -156,7 +160,7 @@ func (e *encoder) encode() error {
 		if e.dict.active {
 			limit = dictionary.MaxBytes / 4
 		}
-		p, err := e.cutter.Next(e.PageRows, limit)
+		p, err := e.cutter.Next(e.nextPageRows(), limit)
 		if err != nil {
 			return err
 		}
@@ -171,6 +175,17 @@ func (e *encoder) encode() error {
 		e.addPage(p, values, how)
 	}
 	return nil
+}
+
+func (e *encoder) nextPageRows() int {
+	if e.PageRows > 0 {
+		return e.PageRows
+	}
+	// Staying on multiples keeps pages from straddling blocks of the usual sizes.
+	if e.row > 0 && e.row%(2*PageRows) == 0 && len(e.out.Data)*2*PageRows <= smallPage*e.row {
+		return 2 * PageRows
+	}
+	return PageRows
 }
 
 // encodeLevels sets e.levels to a page's levels, and returns the size of the

@@ -2,6 +2,7 @@ package chunkenc
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"math/bits"
 	"slices"
@@ -28,7 +29,7 @@ func EncodeCodes(l *leaf.Leaf, entries encoding.Strings, codes []uint8, opts Opt
 	}
 	e.dict.size = entries.Len()
 	width := uint(max(1, bits.Len(uint(entries.Len()-1))))
-	for codes := range slices.Chunk(codes, opts.PageRows) {
+	for codes := range slices.Chunk(codes, cmp.Or(opts.PageRows, 2*PageRows)) {
 		p := shred.Page{Rows: len(codes), Entries: len(codes)}
 		var x extremes
 		kinds := 0

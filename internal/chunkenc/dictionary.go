@@ -84,8 +84,9 @@ func (e *encoder) addDictionaryPage() {
 	entry := &e.table.Dictionary
 	entry.Values, entry.FullSize = int32(e.dict.size), int32(len(body))
 
-	// A large dictionary of words stays as it is, so that it can be read in part.
-	partial := e.leaf.Words() && len(body) > 4*page.DictionaryBlock
+	// A large dictionary of words stays as it is, so that it can be read in part,
+	// unless it is most of the chunk.
+	partial := e.leaf.Words() && len(body) > 4*page.DictionaryBlock && (len(body) < len(e.out.Data) || e.Codec == format.Uncompressed)
 	if partial {
 		for block := range slices.Chunk(body, page.DictionaryBlock) {
 			e.table.BlockCRCs = append(e.table.BlockCRCs, container.Checksum(block))

@@ -22,7 +22,10 @@ type squeezeState struct {
 }
 
 // squeezePays reports whether a saving is worth decompressing for, at each read.
-func (e *encoder) squeezePays(before, after int) bool { return after <= before-before/8 }
+// Zstd takes some microseconds for even the smallest page.
+func (e *encoder) squeezePays(before, after int) bool {
+	return before-after >= before/8 && (e.Codec != format.Zstd || before-after >= min(before/3, 640))
+}
 
 // squeezePage returns the values of a page compressed, if that pays.
 func (e *encoder) squeezePage(values []byte, how format.Encoding) (_ []byte, compressed bool) {

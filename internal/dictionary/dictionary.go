@@ -15,8 +15,9 @@ const (
 	golden = 0x9E3779B97F4A7C15
 )
 
-// table is an open-addressing index from a hash to an id. It stays at most a
-// quarter full, because a mispredicted collision costs more than the space.
+// table is an open-addressing index from a hash to an id. A mispredicted
+// collision costs more than the space, so it stays at most a quarter full, and a
+// sixteenth while it fits the first cache.
 type table struct {
 	slots []uint16 // id+1, or 0 if free
 	shift uint     // a hash's slot is hash>>shift
@@ -30,7 +31,7 @@ func (t *table) resize(bits uint) {
 
 // reset empties the table for a chunk of n values.
 func (t *table) reset(n int) {
-	if n <= 256 {
+	if n <= 64 {
 		t.resize(10)
 	} else {
 		t.resize(12)
@@ -39,7 +40,7 @@ func (t *table) reset(n int) {
 
 // grow empties and enlarges the table if n values crowd it.
 func (t *table) grow(n int) bool {
-	if 4*n <= len(t.slots) {
+	if 16*n <= len(t.slots) || 4*n <= len(t.slots) && len(t.slots) >= 1<<14 {
 		return false
 	}
 	t.resize(64 - t.shift + 2)

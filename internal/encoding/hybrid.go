@@ -16,38 +16,47 @@ const minRunBits = 64
 // AppendHybrid appends src in the RLE and bit-packing hybrid, without a length.
 func AppendHybrid(dst []byte, src []uint32, width uint) []byte {
 	pending := 0
-	for i := 0; i+8 <= len(src); {
-		if !uniform((*[8]uint32)(src[i:])) {
-			i += 8
-			continue
-		}
-		end := runEnd(src, i)
-		if end < len(src) && (end-i)*int(width) < minRunBits {
-			i += (end - i) &^ 7
+	for i := nextUniform(src, 0); i < len(src); i = nextUniform(src, i) {
+		if n := runLength(src[i:]); i+n < len(src) && n*int(width) < minRunBits {
+			i += n &^ 7
 			continue
 		}
 		dst = appendPacked(dst, src[pending:i], width)
-		dst = AppendRun(dst, src[i], end-i, width)
-		pending, i = end, end
+		// Packed values come eight at a time, so among long runs a short one is
+		// cheaper as a run too. Go on while the runs have saved bits of late.
+		for saved := 0; i < len(src); {
+			n := runLength(src[i:])
+			if saved = min(saved+n*int(width)-8*(1+bitmap.Bytes(int(width))), minRunBits); saved < 0 && n < 8 {
+				break
+			}
+			dst, i = AppendRun(dst, src[i], n, width), i+n
+		}
+		pending = i
 	}
 	return appendPacked(dst, src[pending:], width)
 }
 
-func uniform(g *[8]uint32) bool {
-	pairs := (*[4]uint64)(kernel.Cast[uint64](g[:]))
-	twice := uint64(g[0]) * (1<<32 + 1)
-	return (pairs[0]^twice)|(pairs[1]^twice)|(pairs[2]^twice)|(pairs[3]^twice) == 0
+// nextUniform returns the first of i, i+8 and so on at which eight equal values
+// start, or len(src).
+func nextUniform(src []uint32, i int) int {
+	for pairs := kernel.Cast[uint64](src[i:]); len(pairs) >= 4; pairs, i = pairs[4:], i+8 {
+		if p := pairs[0]; (p^pairs[1])|(p^pairs[2])|(p^pairs[3]) == 0 && uint32(p) == uint32(p>>32) {
+			return i
+		}
+	}
+	return len(src)
 }
 
-func runEnd(src []uint32, start int) int {
-	v, end := src[start], start+8
-	for end+8 <= len(src) && src[end] == v && uniform((*[8]uint32)(src[end:])) {
-		end += 8
+// runLength returns how many values at the front of src equal the first.
+func runLength(src []uint32) int {
+	n, twice := 0, uint64(src[0])*(1<<32+1)
+	for pairs := kernel.Cast[uint64](src); len(pairs) >= 2 && (pairs[0]^twice)|(pairs[1]^twice) == 0; pairs = pairs[2:] {
+		n += 4
 	}
-	for end < len(src) && src[end] == v {
-		end++
+	for n < len(src) && src[n] == src[0] {
+		n++
 	}
-	return end
+	return n
 }
 
 // AppendRun appends a hybrid run of n times v.
