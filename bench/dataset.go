@@ -118,13 +118,15 @@ func (s *session) narrow() (*dataset, error) {
 	})
 }
 
+const flightFields = "date timestamp(us), delay int64, distance int64, origin string, destination string"
+
 // real returns three million flights of 2001, which have no key.
 func (s *session) real() (*dataset, error) {
 	if s.flights == "" {
 		return nil, skip("needs -flights")
 	}
 	return s.cached("real", func() (*dataset, error) {
-		schema, err := block.ParseSchema("date timestamp(us), delay int64, distance int64, origin string, destination string")
+		schema, err := block.ParseSchema(flightFields)
 		if err != nil {
 			return nil, err
 		}

@@ -21,7 +21,7 @@ const (
 	untuned      tuning = "default encodings"
 	allPacked    tuning = "chosen encodings, all compressed"
 	selective    tuning = "chosen encodings, compressed where it pays"
-	plainNumbers tuning = "the same, fewer dictionaries"
+	plainNumbers tuning = "chosen encodings, fewer dictionaries"
 )
 
 // writerSettings is one candidate setting of a peer's Parquet writer.
@@ -41,23 +41,23 @@ const smallGroups, mediumGroups, largeGroups = 32 << 10, 128 << 10, 1 << 20
 // -all-settings shows them all.
 var bestWriterSettings = map[string]map[string]writerSettings{
 	"wide107": {
-		parquetGo: {selective, largeGroups}, arrowGo: {selective, largeGroups},
-		peer.PyArrow: {selective, largeGroups}, peer.Polars: {untuned, mediumGroups}, peer.DuckDB: {selective, mediumGroups},
+		parquetGo: {plainNumbers, largeGroups}, arrowGo: {selective, mediumGroups},
+		peer.PyArrow: {selective, largeGroups}, peer.Polars: {untuned, largeGroups}, peer.DuckDB: {allPacked, smallGroups},
 	},
 	"narrow": {
 		parquetGo: {selective, largeGroups}, arrowGo: {selective, largeGroups},
-		peer.PyArrow: {selective, largeGroups}, peer.Polars: {untuned, mediumGroups}, peer.DuckDB: {selective, mediumGroups},
+		peer.PyArrow: {selective, largeGroups}, peer.Polars: {untuned, smallGroups}, peer.DuckDB: {allPacked, smallGroups},
 	},
 	"real": {
 		parquetGo: {selective, largeGroups}, arrowGo: {selective, largeGroups},
-		peer.PyArrow: {selective, largeGroups}, peer.Polars: {untuned, mediumGroups}, peer.DuckDB: {selective, mediumGroups},
+		peer.PyArrow: {selective, largeGroups}, peer.Polars: {untuned, largeGroups}, peer.DuckDB: {allPacked, smallGroups},
 	},
 }
 
 // bestReaderSettings has the layout of wide107 that each peer reads fastest.
 var bestReaderSettings = map[string]writerSettings{
-	parquetGo: {selective, smallGroups}, arrowGo: {selective, mediumGroups},
-	peer.PyArrow: {selective, mediumGroups}, peer.Polars: {untuned, mediumGroups},
+	parquetGo: {selective, largeGroups}, arrowGo: {plainNumbers, mediumGroups},
+	peer.PyArrow: {selective, largeGroups}, peer.Polars: {untuned, largeGroups},
 }
 
 // writerSettings returns the settings at which to run a peer on a dataset.

@@ -13,5 +13,14 @@ func measures() []measure {
 		{"write/wide107/zstd", "the same with zstd", 1, measureWrite(wide, "zstd", 2, 1.10)},
 		{"scan/full", "a whole segment into dense columns, against the Parquet readers", 1, measureScan},
 		{"scan/key", "the share of a segment that an equality filter on the key reads", 1, measureKeyFilter},
+		{"flush/cores", "a load of new keys on two cores against one", 2, measureCores},
+		{"flush/binlog/tmpfs", "a load of new keys with the full binlog against none", 2, measureBinlog("on tmpfs", (*session).inMemory, 0.9)},
+		{"flush/binlog/disk", "the same, durable on disk", 2, measureBinlog("durable on disk", (*session).onDisk, 0.8)},
+		{"flush/heap", "heap allocated in a steady flush", 2, measureHeap},
+		{"changes", "the change scanner's rows a second", 2, measureChanges},
+		{"keyed/load", "1M rows into a durable table with a change log, against Pebble and DuckDB", 2, measureKeyed},
+		{"keyed/update-100k", "then 100k updates, with before images", 2, nil},
+		{"keyed/update-1k", "then 1k updates", 2, nil},
+		{"commits", "10,000 small durable commits, with compaction and a follower", 2, measureCommits},
 	}
 }

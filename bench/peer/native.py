@@ -184,7 +184,8 @@ class Worker:
     def execute(self, request: Request) -> Reply:
         """Runs statements, in which the staged rows are the view "staged"."""
         db = self.database()
-        db.register("staged", self.rows)
+        if self.rows.num_columns:
+            db.register("staged", self.rows)
         return timed(lambda: db.execute(request["query"]))
 
     def export(self, request: Request) -> Reply:

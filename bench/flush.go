@@ -1,0 +1,121 @@
+package main
+
+import (
+	"errors"
+	"runtime"
+
+	"github.com/cowseg/cowseg/bench/peer"
+	"github.com/cowseg/cowseg/bench/report"
+	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/flush"
+	"github.com/cowseg/cowseg/table"
+)
+
+// newKeys is a contender that loads d into a new table in dir each round,
+// pinned to so many cores, with a worker on each.
+func (s *session) newKeys(name string, d *dataset, dir string, mode binlog.Mode, cores int) *contender {
+	pool := s.newPool(cores)
+	return &contender{name: name, run: func(round int) (l lap, err error) {
+		if err := s.cores.pin(cores); err != nil {
+			return l, err
+		}
+		t, err := s.createTable(dir, table.Definition{Schema: d.schema(), Binlog: mode}, table.Options{Pool: pool})
+		if err != nil {
+			return l, err
+		}
+		defer func() { err = errors.Join(err, t.Close(), remove(dir)) }()
+		if l.elapsed, err = t.Upsert(d.batches); err != nil {
+			return l, err
+		}
+		if l.bytes, err = sizeOf(dir); err != nil || round > 0 {
+			return l, err
+		}
+		return l, t.checkLoaded(d)
+	}}
+}
+
+// checkLoaded checks a table that has had one load, of d.
+func (t ourTable) checkLoaded(d *dataset) error {
+	got, err := t.Contents()
+	if err != nil {
+		return err
+	}
+	want := peer.Contents{Rows: d.digest}
+	if t.Definition().Binlog != binlog.Off {
+		want.Records = d.digest.Rows
+	}
+	return checkContents(got, want)
+}
+
+// newPool returns a pool that lasts until the measure ends.
+func (s *session) newPool(workers int) *flush.Pool {
+	pool := flush.NewPool(flush.PoolOptions{Workers: workers})
+	s.afterwards(pool.Close)
+	return pool
+}
+
+// measureCores times the whole flush: sort, gather, encode, both files.
+func measureCores(s *session) error {
+	d, err := s.wide(s.scaled(memtableRows))
+	if err != nil {
+		return err
+	}
+	two := s.newKeys("two cores", d, s.inMemory(), binlog.Full, 2)
+	one := s.newKeys("one core", d, s.inMemory(), binlog.Full, 1)
+	if err := s.race(two, one); err != nil {
+		return err
+	}
+	s.record(speed{"flush on two cores", d.megabytes(), "MB/s", 1.7}.figure(two, one))
+	return nil
+}
+
+func measureBinlog(where string, folder func(*session) string, atLeast float64) func(*session) error {
+	return func(s *session) error {
+		d, err := s.wide(s.scaled(memtableRows))
+		if err != nil {
+			return err
+		}
+		full := s.newKeys("binlog full", d, folder(s), binlog.Full, 2)
+		off := s.newKeys("binlog off", d, folder(s), binlog.Off, 2)
+		if err := s.race(full, off); err != nil {
+			return err
+		}
+		s.record(speed{"new keys with the binlog, " + where, d.megabytes(), "MB/s", atLeast}.figure(full, off))
+		return nil
+	}
+}
+
+// measureHeap counts what the whole process allocates during each of a series
+// of loads on one pool, once two have filled the buffer pools.
+func measureHeap(s *session) error {
+	const warmUps = 2
+	d, err := s.wide(s.scaled(memtableRows))
+	if err != nil {
+		return err
+	}
+	pool, dir := s.newPool(2), s.inMemory()
+	var shares []float64
+	for round := range warmUps + s.rounds {
+		t, err := s.createTable(dir, table.Definition{Schema: d.schema()}, table.Options{Pool: pool})
+		if err != nil {
+			return err
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		err = t.load(d.batches)
+		runtime.ReadMemStats(&after)
+		shares = append(shares, 100*float64(after.TotalAlloc-before.TotalAlloc)/float64(d.bytes))
+		if err == nil && round == warmUps+s.rounds-1 {
+			err = t.checkLoaded(d)
+		}
+		if err := errors.Join(err, t.Close(), remove(dir)); err != nil {
+			return err
+		}
+	}
+	s.record(report.Figure{
+		Title: "heap allocated in a steady flush, over the input's bytes", Unit: "%",
+		Ours:   report.Reading{Name: report.Us, Value: median(shares[warmUps:]), Rounds: s.rounds},
+		Target: report.Target{AtMost: 10},
+	})
+	return nil
+}
