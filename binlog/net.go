@@ -153,7 +153,7 @@ func (n *netting) run(ctx context.Context) error {
 // record is a before image, and exists at the end if its last is an after image.
 func (n *netting) plan(ctx context.Context, round []change) ([]change, error) {
 	var keys []byte // the memory of the round's keys, which the batches keep
-	budget := n.opts.Memory / 3
+	budget := n.opts.Memory / 2
 	for len(n.heap) > 0 && budget >= 0 && len(round) < changesPerFile*len(n.inputs.files) {
 		first := n.heap[0]
 		if size := len(first.cursor.key()); keys == nil || size > cap(keys)-len(keys) {

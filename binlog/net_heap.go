@@ -8,25 +8,34 @@ import (
 // keyHeap is a binary min-heap of cursors, by key and then by age.
 type keyHeap []heapEntry
 
+const prefixSize = 8
+
 type heapEntry struct {
 	prefix uint64 // the key's first bytes, which settle most comparisons
+	size   int32  // of the key
+	rank   int32  // the cursor's
 	cursor *cursor
 }
 
 func entryOf(c *cursor) heapEntry {
-	var prefix [8]byte
+	var prefix [prefixSize]byte
 	copy(prefix[:], c.key())
-	return heapEntry{binary.BigEndian.Uint64(prefix[:]), c}
+	return heapEntry{binary.BigEndian.Uint64(prefix[:]), int32(len(c.key())), c.rank, c}
 }
 
-func (a heapEntry) less(b heapEntry) bool {
+func (a *heapEntry) less(b *heapEntry) bool {
 	if a.prefix != b.prefix {
 		return a.prefix < b.prefix
 	}
-	if order := bytes.Compare(a.cursor.key(), b.cursor.key()); order != 0 {
-		return order < 0
+	return a.lessPastPrefix(b)
+}
+
+func (a *heapEntry) lessPastPrefix(b *heapEntry) bool {
+	order := int(a.size - b.size)
+	if min(a.size, b.size) > prefixSize {
+		order = bytes.Compare(a.cursor.key()[prefixSize:], b.cursor.key()[prefixSize:])
 	}
-	return a.cursor.rank < b.cursor.rank
+	return order < 0 || order == 0 && a.rank < b.rank
 }
 
 // newKeyHeap returns a heap of the cursors that are at a key.
@@ -63,10 +72,10 @@ func (h *keyHeap) fixTop() {
 // sink puts e in the place of entry i, or below it.
 func (h keyHeap) sink(i int, e heapEntry) {
 	for child := 2*i + 1; child < len(h); i, child = child, 2*child+1 {
-		if child+1 < len(h) && h[child+1].less(h[child]) {
+		if child+1 < len(h) && h[child+1].less(&h[child]) {
 			child++
 		}
-		if !h[child].less(e) {
+		if !h[child].less(&e) {
 			break
 		}
 		h[i] = h[child]

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -97,7 +98,7 @@ func TestPassingFaultAtEveryOtherReadIsNeverSeen(t *testing.T) {
 			other, injected := f.reopened(), f.store.Injected()
 			var reads atomic.Int64
 			f.store.Hook(func(_ context.Context, c storetest.Call) storetest.Fault {
-				if strings.HasPrefix(c.Name, deltalog.ChangeDir) && reads.Add(1)%2 == 1 || c.N%29 == 0 {
+				if strings.HasPrefix(c.Name, deltalog.ChangeDir) && reads.Add(1)%2 == 1 || rand.New(rand.NewPCG(uint64(c.N), 0)).IntN(16) == 0 {
 					return storetest.Fault{Err: storage.ErrTransient}
 				}
 				return storetest.Fault{}

@@ -145,7 +145,7 @@ func (f *feed) run(ctx context.Context) error {
 	if ctx.Err() != nil {
 		fault = &ChangeError{Err: context.Cause(ctx)}
 	} else if !located {
-		fault = &ChangeError{Err: err}
+		fault = faultIn(0, "", err, nil)
 	}
 	fault.Table = f.name
 	return fault
@@ -250,7 +250,7 @@ func (f *feed) refresh(ctx context.Context) (v *version, err error) {
 
 // faultIn places a failure to read a file. past is where reading could go on
 // without that file, if anywhere.
-func faultIn(version int64, file string, err error, past *Position) error {
+func faultIn(version int64, file string, err error, past *Position) *ChangeError {
 	if damage, ok := errors.AsType[*deltalog.CorruptionError](err); ok {
 		file = damage.File
 	} else if !errors.Is(err, segment.ErrCorrupt) && !errors.Is(err, fs.ErrNotExist) {
