@@ -37,6 +37,8 @@ pid=$!
 stop() {
 	kill -KILL "$pid" 2>/dev/null || true # its data is thrown away
 	wait "$pid" 2>/dev/null || true
+	# It also listens on sockets in /tmp, whatever it is told, and names them in its log.
+	grep -o '/tmp/seaweedfs-[a-z0-9-]*\.sock' "$dir/log" | xargs rm -f || true
 	rm -rf "$dir"
 }
 trap stop EXIT

@@ -16,9 +16,10 @@ import (
 // ErrBusy says that another Cache, in this process or another, has the folder.
 var ErrBusy = errors.New("another process is using the cache folder")
 
+// The default and the least of Options.Size.
 const (
-	defaultSize = 10 << 30
-	minSize     = 8 << 20
+	DefaultSize int64 = 10 << 30
+	MinSize     int64 = 8 << 20
 )
 
 // Options configures a Cache. The zero value works.
@@ -65,12 +66,12 @@ type Cache struct {
 // fails with ErrBusy if the cache is in use. Damage to what the folder holds is
 // never an error.
 func Open(dir string, opts Options) (*Cache, error) {
-	opts.Size = cmp.Or(opts.Size, defaultSize)
+	opts.Size = cmp.Or(opts.Size, DefaultSize)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	switch {
 	case dir == "":
 		return nil, errors.New("the cache needs a folder")
-	case opts.Size < minSize:
+	case opts.Size < MinSize:
 		return nil, fmt.Errorf("a cache size of %d bytes is below the least, 8 MiB", opts.Size)
 	case opts.MinFree < 0:
 		return nil, errors.New("the cache's MinFree cannot be negative")

@@ -22,7 +22,7 @@ import (
 )
 
 func TestCachedMemoryConforms(t *testing.T) {
-	storetest.Conformance(t, func(t *testing.T) storage.Store { return newRig(t, minSize).store })
+	storetest.Conformance(t, func(t *testing.T) storage.Store { return newRig(t, MinSize).store })
 }
 
 func TestCachedS3Conforms(t *testing.T) {
@@ -53,7 +53,7 @@ func TestADamagedBlockIsFetchedOnceAndTheNextReadIsAHit(t *testing.T) {
 		}, Heals{Unreadable: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, minSize)
+			r := newRig(t, MinSize)
 			r.put("f", 1, 2*mib+100)
 			require.Equal(t, 2*mib+100, r.readAll("f"))
 			paths := r.blockFiles()
@@ -72,7 +72,7 @@ func TestADamagedBlockIsFetchedOnceAndTheNextReadIsAHit(t *testing.T) {
 }
 
 func TestTheWholeFolderMayVanish(t *testing.T) {
-	r := newRig(t, minSize)
+	r := newRig(t, MinSize)
 	r.put("f", 1, 2*mib)
 	r.readAll("f")
 	require.NoError(t, os.RemoveAll(r.folder.blocks()))
@@ -96,15 +96,15 @@ func TestBlocksSurviveARestartAndACrash(t *testing.T) {
 	assert.Zero(t, r.readAll("f"))
 	assert.Len(t, r.blockFiles(), 12)
 
-	r.start(minSize)
-	assert.LessOrEqual(t, r.bytesOnDisk(), int64(minSize))
+	r.start(MinSize)
+	assert.LessOrEqual(t, r.bytesOnDisk(), MinSize)
 	assert.EqualValues(t, 5, r.Stats().Evicted.Capacity)
 }
 
 func TestANameNeverServesAnEarlierFilesBytes(t *testing.T) {
-	r := newRig(t, minSize)
+	r := newRig(t, MinSize)
 	r.source = storetest.NewFaulty(storage.NewLocal(t.TempDir()))
-	r.start(minSize)
+	r.start(MinSize)
 	const name = "_delta_log/_last_checkpoint"
 	for seed := range byte(20) {
 		_, err := r.store.Open(t.Context(), name)
@@ -119,7 +119,7 @@ func TestANameNeverServesAnEarlierFilesBytes(t *testing.T) {
 }
 
 func TestRemovingAFileFreesItsBlocks(t *testing.T) {
-	r := newRig(t, minSize)
+	r := newRig(t, MinSize)
 	r.put("f", 1, 2*mib)
 	r.put("g", 2, 10)
 	r.readAll("f")
@@ -130,7 +130,7 @@ func TestRemovingAFileFreesItsBlocks(t *testing.T) {
 }
 
 func TestAFailedFetchIsNotRemembered(t *testing.T) {
-	r := newRig(t, minSize)
+	r := newRig(t, MinSize)
 	r.put("f", 1, 100)
 	r.source.FailNext(storetest.ReadAt, storetest.After)
 	_, err := storage.ReadFile(t.Context(), r.store, "f")
@@ -141,7 +141,7 @@ func TestAFailedFetchIsNotRemembered(t *testing.T) {
 
 func TestConcurrentMissesMakeOneFetchAndOutliveItsCanceller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, minSize)
+		r := newRig(t, MinSize)
 		r.put("f", 1, 3*mib)
 		gate := r.source.Hold(func(c storetest.Call) bool { return c.Op == storetest.ReadAt })
 		var readers sync.WaitGroup
@@ -167,12 +167,12 @@ func TestConcurrentMissesMakeOneFetchAndOutliveItsCanceller(t *testing.T) {
 
 func TestALargeScanSparesTheHotBlocks(t *testing.T) {
 	for _, restart := range []bool{false, true} {
-		r := newRig(t, minSize)
+		r := newRig(t, MinSize)
 		r.put("hot", 1, 4*mib)
 		r.put("large", 2, 20*mib)
 		lookups := func() (remote int) {
 			if restart {
-				r.start(minSize)
+				r.start(MinSize)
 			}
 			for off := 5000; off < 4*mib; off += mib {
 				remote += r.read("hot", off, off+100, 100)
@@ -182,17 +182,17 @@ func TestALargeScanSparesTheHotBlocks(t *testing.T) {
 		require.Equal(t, 4*mib, lookups())
 		require.Zero(t, lookups())
 		if restart {
-			r.start(minSize)
+			r.start(MinSize)
 		}
 		require.Equal(t, 20*mib, r.read("large", 0, 20*mib, 50_000), "many reads a block, each block once")
 		assert.EqualValues(t, 17, r.Stats().Evicted.Capacity)
-		assert.LessOrEqual(t, r.bytesOnDisk(), int64(minSize))
+		assert.LessOrEqual(t, r.bytesOnDisk(), MinSize)
 		assert.Zero(t, lookups())
 	}
 }
 
 func TestNewHotBlocksDisplaceOldOnes(t *testing.T) {
-	r := newRig(t, minSize)
+	r := newRig(t, MinSize)
 	for seed := range byte(12) {
 		name := fmt.Sprint(seed)
 		r.put(name, seed, mib)
@@ -204,7 +204,7 @@ func TestNewHotBlocksDisplaceOldOnes(t *testing.T) {
 }
 
 func TestWrittenFilesAreHitsOnlyOnceTheSourceHasThem(t *testing.T) {
-	r := newRig(t, minSize)
+	r := newRig(t, MinSize)
 	r.files["f"] = storetest.Bytes(1, 2*mib+7)
 	r.source.FailNext(storetest.Finish, storetest.After)
 	require.ErrorIs(t, storetest.WriteFile(t.Context(), r.store, "f", r.files["f"]), storetest.ErrInjected)
@@ -221,7 +221,7 @@ func TestWrittenFilesAreHitsOnlyOnceTheSourceHasThem(t *testing.T) {
 }
 
 func TestASecondUserOfTheFolderIsTold(t *testing.T) {
-	r := newRig(t, minSize)
+	r := newRig(t, MinSize)
 	_, err := Open(r.dir, Options{})
 	require.ErrorIs(t, err, ErrBusy)
 
@@ -235,7 +235,7 @@ func TestASecondUserOfTheFolderIsTold(t *testing.T) {
 }
 
 func TestReadsStayRightWhileBlocksAreEvictedAndDamaged(t *testing.T) {
-	r, seed := newRig(t, minSize), testkit.Seed(t)
+	r, seed := newRig(t, MinSize), testkit.Seed(t)
 	r.put("f", 1, 12*mib+1234)
 	data := r.files["f"]
 	var workers sync.WaitGroup
@@ -265,7 +265,7 @@ func TestReadsStayRightWhileBlocksAreEvictedAndDamaged(t *testing.T) {
 				off := rng.IntN(len(data) - len(p) + 1)
 				assert.NoError(t, f.ReadAt(t.Context(), p, int64(off)))
 				assert.True(t, bytes.Equal(data[off:off+len(p)], p), "%d bytes at %d", len(p), off)
-				assert.LessOrEqual(t, r.Stats().Bytes, int64(minSize))
+				assert.LessOrEqual(t, r.Stats().Bytes, MinSize)
 			}
 		})
 	}

@@ -14,7 +14,7 @@ import (
 
 // apache/doris#64657
 func TestAnUnwritableCacheClaimsNothingAndRecovers(t *testing.T) {
-	r := newRig(t, minSize)
+	r := newRig(t, MinSize)
 	r.put("f", 1, 5*mib)
 	repair := r.breakDisk()
 	for range 3 {
@@ -50,7 +50,7 @@ func TestAShortDiskPausesWithoutChurnAndResumesWithAMargin(t *testing.T) {
 		"free,":  func(d *diskSpace, percent int64) { d.free = 10 * mib * percent / 100 },
 		"inodes": func(d *diskSpace, percent int64) { d.freeInodes = minFreeInodes * percent / 100 },
 	} {
-		r := newRig(t, minSize)
+		r := newRig(t, MinSize)
 		r.put("old", 1, 7*mib)
 		r.put("new", 2, 2*mib)
 		r.readAll("old")
@@ -73,7 +73,7 @@ func TestAShortDiskPausesWithoutChurnAndResumesWithAMargin(t *testing.T) {
 }
 
 func TestStatusSaysWhyACacheDoesNotWork(t *testing.T) {
-	r := newRig(t, minSize)
+	r := newRig(t, MinSize)
 	r.put("f", 1, 3*mib)
 	status := func() Report {
 		report, err := Status(r.dir)
@@ -103,7 +103,7 @@ func TestStatusSaysWhyACacheDoesNotWork(t *testing.T) {
 }
 
 func TestCheckRemovesDamageBesideARunningCache(t *testing.T) {
-	r := newRig(t, minSize)
+	r := newRig(t, MinSize)
 	r.put("f", 1, 3*mib+5)
 	r.readAll("f")
 	paths := r.blockFiles()
@@ -119,7 +119,7 @@ func TestCheckRemovesDamageBesideARunningCache(t *testing.T) {
 }
 
 func TestClearRemovesOnlyAnIdleCachesOwnFiles(t *testing.T) {
-	r := newRig(t, minSize)
+	r := newRig(t, MinSize)
 	r.put("f", 1, 2*mib)
 	r.readAll("f")
 	foreign := filepath.Join(r.folder.blocks(), "a-b-1-2")

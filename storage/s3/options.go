@@ -80,22 +80,25 @@ func (o Options) withDefaults() (Options, error) {
 	return o, nil
 }
 
+// ErrLocation is New's answer to a location that cannot name a store.
+var ErrLocation = errors.New("not of the form s3://bucket/prefix")
+
 // parseLocation splits "s3://bucket/prefix". The prefix is empty or ends in a
 // slash. As in the AWS command line, nothing in it is escaped.
 func parseLocation(location string) (bucket, prefix string, err error) {
 	rest, ok := strings.CutPrefix(location, "s3://")
 	if !ok {
-		return "", "", fmt.Errorf("%q is not of the form s3://bucket/prefix", location)
+		return "", "", fmt.Errorf("%q is %w", location, ErrLocation)
 	}
 	bucket, prefix, _ = strings.Cut(strings.TrimRight(rest, "/"), "/")
 	if err := s3utils.CheckValidBucketName(bucket); err != nil {
-		return "", "", fmt.Errorf("%s: %w", location, err)
+		return "", "", fmt.Errorf("%q is %w: %w", location, ErrLocation, err)
 	}
 	if prefix == "" {
 		return bucket, "", nil
 	}
 	if err := storage.CheckName(prefix); err != nil {
-		return "", "", fmt.Errorf("%s: %w", location, err)
+		return "", "", fmt.Errorf("%q is %w: %w", location, ErrLocation, err)
 	}
 	return bucket, prefix + "/", nil
 }

@@ -335,7 +335,7 @@ func TestBadSettingsAreRefusedAtOnce(t *testing.T) {
 	good := s3test.New(t).Options()
 	for _, location := range []string{"", "bucket/x", "s3://", "s3:///x", "s3://bucket/../x", "s3://bucket//x"} {
 		_, err := s3.New(location, good)
-		assert.Error(t, err, location)
+		assert.ErrorIs(t, err, s3.ErrLocation, location)
 	}
 	for want, edit := range map[string]func(*s3.Options){
 		"http://host:port": func(o *s3.Options) { o.Endpoint = "127.0.0.1:8333" },
