@@ -1,0 +1,70 @@
+GO       ?= go
+PYTHON   ?= python3
+GOLANGCI_LINT ?= golangci-lint
+RUFF     ?= ruff
+FUZZTIME ?= 20s
+STRESS   ?= 20
+VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+FLIGHTS  ?= .tools/flights-3m.parquet
+export PYTHON
+
+.PHONY: build demo test test-plain test-purego lint fuzz stress soak interop test-s3 bench bench-native dist
+
+build:
+	$(GO) build -o bin/cowseg ./cmd/cowseg
+
+# Loads two small files, then shows the table and what the second load changed.
+demo: build
+	@scripts/demo.sh bin/cowseg
+
+test:
+	$(GO) test -race -timeout 15m ./...
+
+# Without the race detector, and so without the invariants; the benchmark's own test too.
+test-plain:
+	$(GO) test ./...
+	cd bench && $(GO) test ./...
+
+# The pure Go twins of the assembly kernels.
+test-purego:
+	$(GO) test -tags purego,invariants ./internal/bitpack ./internal/bloom ./internal/kernel ./segment
+
+lint:
+	$(GO) vet ./...
+	cd bench && $(GO) vet ./...
+	$(GOLANGCI_LINT) run ./...
+	cd bench && $(GOLANGCI_LINT) run ./...
+	$(RUFF) check .
+
+# Runs every fuzz target in turn, for FUZZTIME each.
+fuzz:
+	scripts/fuzz.sh $(FUZZTIME)
+
+# The model, crash and fault tests, STRESS times as long.
+stress:
+	COWSEG_STRESS=$(STRESS) $(GO) test -tags invariants -count 1 -timeout 0 ./...
+
+# PYTHON needs pyarrow, duckdb, polars and deltalake.
+interop:
+	interop/run.sh
+
+# Needs SeaweedFS, as weed on the PATH or in WEED.
+test-s3:
+	scripts/test-s3.sh
+
+# Both rewrite the figures in docs/performance.md. BENCH takes more flags, such as -run write.
+bench: $(FLIGHTS)
+	$(RUN_BENCH)
+
+bench-native: $(FLIGHTS)
+	$(RUN_BENCH) -python $(PYTHON)
+
+RUN_BENCH = cd bench && $(GO) run . -flights $(abspath $(FLIGHTS)) -results results.json -page ../docs/performance.md \
+	-command '$(strip make $@ $(if $(BENCH),BENCH="$(BENCH)"))' $(BENCH)
+
+.tools/flights-3m.parquet:
+	mkdir -p .tools
+	cd .tools && tar -xzf "$$(npm pack --silent vega-datasets@3.3.1)" --strip-components 2 package/data/flights-3m.parquet
+
+dist:
+	scripts/dist.sh $(VERSION)

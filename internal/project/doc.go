@@ -1,0 +1,3 @@
+// Package project holds the tests that concern the repository as a whole: the order
+// of its imports, and its manual.
+package project
