@@ -68,7 +68,7 @@ func (f *File) deliver(p piece, before int64, yield func(Batch, error) bool) boo
 		if e.Line += before + 1; f.text == nil {
 			e.Row, e.Line = e.Line, 0
 		}
-		if err = e; !e.fatal && f.opts.Reject != nil {
+		if err = e; e.rejectable && f.opts.Reject != nil {
 			err = f.opts.Reject(e)
 		}
 	}
@@ -99,7 +99,7 @@ func (f *File) textPieces(ctx context.Context) iter.Seq2[piece, error] {
 		size = max(4<<10, chunkSize/width*len(f.names))
 	}
 	chunks := record.NewChunker(f.text.r, f.text.cutter(cells/width), cmp.Or(f.opts.chunkSize, size))
-	return inParallel(ctx, chunks, f.opts.workers(), f.parse, func(p piece) { p.rows.Release() })
+	return inParallel(ctx, chunks, &f.opts, f.parse, func(p piece) { p.rows.Release() })
 }
 
 func (f *File) parse(s *scratch) piece {
@@ -152,7 +152,7 @@ func (f *File) parse(s *scratch) piece {
 }
 
 func (f *File) malformed(fault record.Fault) *Error {
-	e := &Error{File: f.name, Line: int64(fault.Line), Value: fault.Text, Reason: fault.Reason, fatal: fault.Fatal}
+	e := &Error{File: f.name, Line: int64(fault.Line), Value: fault.Text, Reason: fault.Reason, rejectable: !fault.Fatal}
 	switch {
 	case fault.Key != "" && f.table.Index(fault.Key) >= 0:
 		e.Column, e.Reason = fault.Key, "the first rows lack this key, and a load has the same columns in every row"

@@ -70,7 +70,7 @@ func (f *File) openCSV(format Format) error {
 // only their number.
 func (f *File) readHeader(d record.Dialect, isHeader bool) error {
 	t, o := f.text, &f.opts
-	guess := isHeader && !o.Exact && o.SkipLines == 0
+	guess := isHeader && !o.Exact && !o.NoTitles
 	layout, ok := t.sample.Layout(d, guess)
 	for !ok && !t.sample.Whole && len(t.sample.Data) < record.MaxRecord {
 		if err := t.grow(); err != nil {

@@ -105,6 +105,7 @@ func TestDesignOverrulesInference(t *testing.T) {
 	o := readNew(t, design, Options{}, "version,price,n\n1.1,2.5,1\n1.10,3,2\n")
 	o.require(t, "1.1|2.50|1", "1.10|3.00|2")
 	require.Equal(t, 2, o.schema.Sequence())
+	readNew(t, Design{Key: []string{"id"}}, Options{}, "id\n1.0\n2.0\n").require(t, "1", "2")
 	require.ErrorContains(t, readNew(t, Design{Key: []string{"prize"}}, Options{}, "id,price\n1,2\n").err, `"price"`)
 }
 

@@ -20,8 +20,8 @@ type Error struct {
 	Reason string `json:"reason"`
 	Hint   string `json:"hint,omitempty"` // what to do, in the flags of the command
 
-	cause error
-	fatal bool // no share of bad rows can excuse it
+	cause      error
+	rejectable bool
 }
 
 func (e *Error) Error() string {
@@ -81,12 +81,12 @@ func (f *File) noticef(format string, args ...any) {
 
 // reject describes a bad value, all but its place.
 func (f *File) reject(name string, p convert.Problem) *Error {
-	e := &Error{File: f.name, Column: name + p.Path, Value: p.Value, Reason: p.Err.Error(), cause: p.Err}
+	e := &Error{File: f.name, Column: name + p.Path, Value: p.Value, Reason: p.Err.Error(), cause: p.Err, rejectable: true}
 	switch {
 	case errors.Is(p.Err, literal.ErrDateOrder):
-		e.Hint, e.fatal = "say which with --date-order dmy or --date-order mdy", !f.opts.Exact
+		e.Hint, e.rejectable = "say which with --date-order dmy or --date-order mdy", f.opts.Exact
 	case errors.Is(p.Err, literal.ErrMark):
-		e.Hint, e.fatal = "name the decimal mark with --decimal point or --decimal comma", !f.opts.Exact
+		e.Hint, e.rejectable = "name the decimal mark with --decimal point or --decimal comma", f.opts.Exact
 	case errors.Is(p.Err, literal.ErrOtherMark):
 		e.Hint = "name the decimal mark with --decimal point or --decimal comma"
 	case errors.Is(p.Err, convert.ErrPadded):
@@ -103,3 +103,6 @@ func (f *File) reject(name string, p convert.Problem) *Error {
 }
 
 const encodingHint = "if the file is not UTF-8, name its encoding with --encoding"
+
+// Rejectable reports whether the fault is in one row, which a load could leave out.
+func (e *Error) Rejectable() bool { return e.rejectable }

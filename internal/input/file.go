@@ -45,7 +45,40 @@ func Open(name string, r io.Reader, table *block.Schema, opts Options) (*File, e
 	if err != nil {
 		return nil, err
 	}
-	if err := f.bind(nil); err != nil {
+	return f.bound(nil)
+}
+
+// Source is an input that can be read more than once.
+type Source struct {
+	Name string
+	Open func() (io.ReadCloser, error) // from the beginning
+}
+
+// OpenFor is Open for a source, which closing the File closes.
+func (s Source) OpenFor(table *block.Schema, opts Options) (*File, error) {
+	f, err := s.open(table, opts)
+	if err != nil {
+		return nil, err
+	}
+	return f.bound(nil)
+}
+
+func (s Source) open(table *block.Schema, opts Options) (*File, error) {
+	r, err := s.Open()
+	if err != nil {
+		return nil, err
+	}
+	f, err := open(s.Name, r, table, opts)
+	if err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	f.closers = slices.Insert(f.closers, 0, io.Closer(r))
+	return f, nil
+}
+
+// bound returns f ready for reading, or closes it.
+func (f *File) bound(in *Inference) (*File, error) {
+	if err := f.bind(in); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -14,12 +13,6 @@ import (
 	"github.com/cowseg/cowseg/internal/input/literal"
 	"github.com/cowseg/cowseg/internal/input/record"
 )
-
-// Source is an input that can be read more than once.
-type Source struct {
-	Name string
-	Open func() (io.ReadCloser, error) // from the beginning
-}
 
 // Design is what the user says about a new table.
 type Design struct {
@@ -69,7 +62,7 @@ func (in *Inference) Schema() *block.Schema { return in.schema }
 
 // Open opens source i for a table of the inferred schema.
 func (in *Inference) Open(i int) (*File, error) {
-	f, err := in.open(i)
+	f, err := in.sources[i].open(nil, in.opts)
 	if err != nil {
 		return nil, err
 	}
@@ -80,23 +73,7 @@ func (in *Inference) Open(i int) (*File, error) {
 			f.text.csv.KeepEmptyLines = false
 		}
 	}
-	if err := f.bind(in); err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	return f, nil
-}
-
-func (in *Inference) open(i int) (*File, error) {
-	r, err := in.sources[i].Open()
-	if err != nil {
-		return nil, err
-	}
-	f, err := open(in.sources[i].Name, r, nil, in.opts)
-	if err != nil {
-		return nil, errors.Join(err, r.Close())
-	}
-	f.closers = slices.Insert(f.closers, 0, io.Closer(r))
-	return f, nil
+	return f.bound(in)
 }
 
 // candidate is a column of the new table.
@@ -110,7 +87,7 @@ func (in *Inference) infer(ctx context.Context) error {
 	in.files, in.shapes = nil, map[string]*shape{}
 	var columns []*candidate
 	for i := range in.sources {
-		f, err := in.open(i)
+		f, err := in.sources[i].open(nil, in.opts)
 		if err != nil {
 			return err
 		}
@@ -136,7 +113,7 @@ func (f *File) survey(ctx context.Context) error {
 	chunks := record.NewChunker(f.text.r, f.text.cutter(0), cmp.Or(f.opts.chunkSize, chunkSize))
 	all := new(shape)
 	all.merge(f.observe(new(scratch), nil), nil)
-	for s, err := range inParallel(ctx, chunks, f.opts.workers(), func(s *scratch) *shape { return f.observe(s, s.chunk) }, func(*shape) {}) {
+	for s, err := range inParallel(ctx, chunks, &f.opts, func(s *scratch) *shape { return f.observe(s, s.chunk) }, func(*shape) {}) {
 		if syntax := (*record.SyntaxError)(nil); errors.As(err, &syntax) {
 			break // the load comes to it, and knows its line
 		} else if err != nil {
@@ -259,11 +236,14 @@ func (in *Inference) field(c *candidate, key bool) block.Field {
 		return c.Field
 	}
 	in.shapes[c.Name], c.Type = c.shape, c.shape.typ()
-	if key && c.Type.Kind() == column.Float64 {
-		c.Type = column.String.Type() // 1.1 and 1.10 are two keys
-	}
-	if spoiler := c.shape.guess.Verdict().Spoiler; spoiler != "" {
-		c.file.noticef("column %q is text because of values such as %q; --null or --schema can change that", c.Name, spoiler)
+	switch v, floatKey := c.shape.guess.Verdict(), key && c.Type.Kind() == column.Float64; {
+	case floatKey && v.Whole:
+		c.Type = column.Int64.Type()
+	case floatKey:
+		c.Type = column.String.Type()
+		c.file.noticef("the key %q has fractions, so it is text: 1.1 and 1.10 are two keys; --schema can make it a decimal", c.Name)
+	case v.Spoiler != "":
+		c.file.noticef("column %q is text because of values such as %q; --null or --schema can change that", c.Name, v.Spoiler)
 	}
 	return c.Field
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/cowseg/cowseg/block"
 )
 
 // matcher finds a column by a name in another case or spacing.
@@ -65,4 +67,14 @@ func nearest(name string, candidates []string) string {
 		}
 	}
 	return best
+}
+
+// Places returns the position in s of each name, matched as the names in a
+// header are, or -1.
+func Places(s *block.Schema, names []string) []int {
+	m, places := newMatcher(s.Names()), make([]int, len(names))
+	for i, name := range names {
+		places[i] = m.find(name)
+	}
+	return places
 }

@@ -48,7 +48,8 @@ type Options struct {
 	// detected, and the quote is '"' unless NoQuote.
 	Dialect   record.Dialect
 	NoQuote   bool
-	SkipLines int // lines to pass over, ahead of any header
+	SkipLines int  // lines to pass over, ahead of any header
+	NoTitles  bool // the header is the first row after them, however it looks
 	Header    Header
 	// Columns names the fields of CSV, in place of its header. With neither, they
 	// are the table's columns and then DeleteColumn. In the other formats it
@@ -72,6 +73,10 @@ type Options struct {
 	IgnoreUnknown bool   // a column that the table lacks is passed over
 
 	Workers int // goroutines that parse text; 0 means one for each core, up to 8
+
+	// Slots, unless nil, is shared by Files so that no more chunks than its
+	// capacity are parsed at once among them.
+	Slots chan struct{}
 
 	// Reject is called for each row that cannot be stored, in order, on the
 	// goroutine that takes the batches. An error from it ends the reading. If it

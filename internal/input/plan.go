@@ -70,7 +70,7 @@ func (f *File) plan(t *target, style styler, in *Inference) *convert.Plan {
 		rules.Nulls = append(slices.Clip(rules.Nulls), "")
 	}
 	p := planTree(t.Type, rules, style, own, inferred, in != nil && !in.whole)
-	p.Default = t.Default
+	p.Default, p.Key = t.Default, t.key
 
 	switch kind := t.Type.Kind(); {
 	case f.text == nil:

@@ -79,7 +79,7 @@ func (s *sieve) add(i int, converter converter) error {
 	matters := func(row int) bool { return s.deletes == nil || t.forDelete || !s.deletes[row] }
 	for _, p := range problems {
 		if matters(p.Row) {
-			s.widen = s.widen || f.binding.sampled && (t.plan.Inferred || f.reject(t.Name, p).fatal)
+			s.widen = s.widen || f.binding.sampled && (t.plan.Inferred || !f.reject(t.Name, p).rejectable)
 			s.reject(t.Name, p)
 		}
 		if s.widen {

@@ -161,7 +161,7 @@ type scratch struct {
 // inParallel yields work's result for each chunk, in order. It reads on the
 // caller's goroutine and waits for its workers, so nothing outlives the loop.
 // Results that are not yielded go to discard.
-func inParallel[T any](ctx context.Context, chunks *record.Chunker, workers int, work func(*scratch) T, discard func(T)) iter.Seq2[T, error] {
+func inParallel[T any](ctx context.Context, chunks *record.Chunker, o *Options, work func(*scratch) T, discard func(T)) iter.Seq2[T, error] {
 	type job struct {
 		scratch
 		result T
@@ -175,7 +175,10 @@ func inParallel[T any](ctx context.Context, chunks *record.Chunker, workers int,
 				discard(j.result)
 			}
 		}()
-		slots := make(chan struct{}, workers)
+		workers, slots := o.workers(), o.Slots
+		if slots == nil {
+			slots = make(chan struct{}, workers)
+		}
 		var err error
 		for next, held := new(job), 0; ; {
 			if err == nil {

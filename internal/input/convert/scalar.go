@@ -100,7 +100,7 @@ func integers[T integer](r *run) {
 		}
 		if text := r.value(i); text != nil && r.number(&n, i, text) {
 			var err error
-			if out[i], err = integerOf[T](&n); r.Inferred && n.Real {
+			if out[i], err = integerOf[T](&n); r.Inferred && n.Real && (!r.Key || n.Scientific) {
 				err = ErrMisfit
 			}
 			r.check(i, err)

@@ -51,6 +51,8 @@ type Plan struct {
 	Default column.Value // for an absent cell
 	// Inferred refuses spellings that inference would not take for this type.
 	Inferred bool
+	// Key lets an inferred integer be written 12.0, since no key is a float.
+	Key bool
 	// Unseen says that the type was inferred from no values at all.
 	Unseen bool
 	// Children, if set, has a plan for each child of a nested type.

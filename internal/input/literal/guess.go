@@ -26,10 +26,11 @@ const (
 type Verdict struct {
 	Class Class
 	Scale int  // of a Decimal
+	Whole bool // a Float has only values such as 12.0
 	Nanos bool // a Clock or Timestamp needs more than microseconds
 	Zoned bool // a Timestamp has UTC offsets
-	// Spoiler is set if most values of a Text are numbers or dates. It is the
-	// first that is neither.
+	// Spoiler is set if most values of a Text look like numbers or dates. It is
+	// the first that is neither.
 	Spoiler string
 }
 
@@ -39,6 +40,7 @@ type Guess struct {
 	values, nulls        int
 	nullWord             string
 	odd                  int // values of no class
+	amounts              int // those of them like $5 or 5%
 	firstOdd             string
 	point, comma         numbers // the values read under each mark
 	showsPoint           bool
@@ -55,20 +57,20 @@ type Guess struct {
 
 type numbers struct {
 	count, whole, scale int
-	real                bool
+	real, scientific    bool
 	notInt, notFloat    bool
 }
 
 func (s *numbers) add(n *Number) {
 	_, intErr := n.Int()
 	_, floatErr := n.Float(64)
-	s.merge(numbers{1, n.Whole(), n.Scale(), n.Real, intErr != nil, floatErr != nil})
+	s.merge(numbers{1, n.Whole(), n.Scale(), n.Real, n.Scientific, intErr != nil, floatErr != nil})
 }
 
 func (s *numbers) merge(o numbers) {
 	*s = numbers{
 		s.count + o.count, max(s.whole, o.whole), max(s.scale, o.scale),
-		s.real || o.real, s.notInt || o.notInt, s.notFloat || o.notFloat,
+		s.real || o.real, s.scientific || o.scientific, s.notInt || o.notInt, s.notFloat || o.notFloat,
 	}
 }
 
@@ -93,6 +95,10 @@ func (g *Guess) observe(text []byte, bare bool) {
 	if bare && (g.number(text) || g.word(text)) || g.moment(text) {
 		return
 	}
+	var n Number
+	if number := bytes.Trim(text, "$€£¥% \u00a0"); len(number) < len(text) && (n.Parse(number, Point) || n.Parse(number, Comma)) {
+		g.amounts++
+	}
 	if g.odd++; g.firstOdd == "" {
 		g.firstOdd = string(text[:min(len(text), 60)])
 	}
@@ -109,7 +115,7 @@ func (g *Guess) number(text []byte) bool {
 		// With three places, the point might group thousands.
 		if whole, fraction, _ := bytes.Cut(text, []byte{'.'}); len(fraction) > 0 && len(fraction) != 3 {
 			whole, fraction = bytes.TrimLeft(whole, "-0"), bytes.TrimRight(fraction, "0")
-			g.point.merge(numbers{count: 1, whole: len(whole), scale: len(fraction), real: true})
+			g.point.merge(numbers{count: 1, whole: len(whole), scale: len(fraction), real: true, notInt: len(fraction) > 0})
 			g.showsPoint = true
 			return true
 		}
@@ -172,6 +178,7 @@ func (g *Guess) Merge(o *Guess) {
 	g.values += o.values
 	g.nulls += o.nulls
 	g.odd += o.odd
+	g.amounts += o.amounts
 	g.specials += o.specials
 	g.booleans += o.booleans
 	g.dates += o.dates
@@ -231,7 +238,7 @@ func (g *Guess) Verdict() Verdict {
 	case all(n.count) && !n.real && !n.notInt:
 		return Verdict{Class: Integer}
 	case n.count > 0 && all(n.count+g.specials) && !n.notFloat && (n.real || g.specials > 0):
-		return Verdict{Class: Float}
+		return Verdict{Class: Float, Whole: all(n.count) && !n.notInt && !n.scientific}
 	case all(n.count) && n.whole+n.scale <= 38:
 		return Verdict{Class: Decimal, Scale: n.scale}
 	case all(g.booleans) && (g.surelyBool || g.yes && g.no): // NO alone may be Norway
@@ -242,7 +249,7 @@ func (g *Guess) Verdict() Verdict {
 		return Verdict{Class: Date}
 	case (all(g.dates+g.local) || all(g.zoned)) && stamps:
 		return Verdict{Class: Timestamp, Nanos: g.nanos, Zoned: g.zoned > 0}
-	case g.odd*2 < g.values:
+	case (g.odd-g.amounts)*2 < g.values:
 		return Verdict{Class: Text, Spoiler: g.firstOdd}
 	}
 	return Verdict{Class: Text}

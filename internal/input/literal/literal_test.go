@@ -3,6 +3,7 @@ package literal
 import (
 	"math"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -55,6 +56,7 @@ func TestNumberIsNeverRounded(t *testing.T) {
 
 // checkNumber compares the quick parsers with the general one, and that with math/big.
 func checkNumber(t require.TestingT, text []byte) {
+	text = append(slices.Clip(text), "77777777"...)[:len(text)] // as in a chunk
 	var n Number
 	ok := n.Parse(text, Point)
 	if v, plain := PlainInt(text); plain {
@@ -174,6 +176,9 @@ func TestVerdictLosesNothing(t *testing.T) {
 	for values, want := range map[string]Verdict{
 		"1|-2|NA":                         {Class: Integer},
 		"1|2|2.5":                         {Class: Float},
+		"1.0|2":                           {Class: Float, Whole: true},
+		"(3.5)|4.5-|1":                    {Class: Float},
+		"$5|$6":                           {Class: Text, Spoiler: "$5"},
 		"1|NaN":                           {Class: Float},
 		"1,5|1.234,5":                     {Class: Float},
 		"10001|00501":                     {Class: Text},

@@ -39,7 +39,7 @@ type Number struct {
 	Scientific bool
 	Grouped    bool // written with thousands separators
 	Padded     bool // written with leading zeros, like a postcode
-	Loose      bool // written in a way that is as often not a number: +49, (12), 12-, 123 456
+	Loose      bool // whole, and in a form that is as often no number: +49, (12), 12-, 123 456
 
 	exponent int // the value is digits times ten to this power
 	count    int
@@ -113,7 +113,7 @@ func (n *Number) Parse(text []byte, mark Mark) bool {
 	if n.count == 0 {
 		n.exponent = 0
 	}
-	n.Loose = n.Loose || plus && !n.Real
+	n.Loose = (n.Loose || plus) && !n.Real
 	return true
 }
 

@@ -1,68 +1,87 @@
 package literal
 
 import (
+	"bytes"
+	"encoding/binary"
 	"math"
-	"strconv"
+	"math/bits"
 )
 
 // The functions of this file read the spellings that programs write, quickly.
 // What they accept, Number.Parse reads as the same value; what they refuse may
 // still be a number.
 
-// PlainInt reads up to 18 digits with an optional minus and no leading zero.
-func PlainInt(text []byte) (int64, bool) {
-	negative := len(text) > 0 && text[0] == '-'
-	if negative {
-		text = text[1:]
-	}
-	if len(text) == 0 || len(text) > 18 || text[0] == '0' && len(text) > 1 {
-		return 0, false
-	}
-	var v int64
-	for _, c := range text {
-		if c -= '0'; c > 9 {
-			return 0, false
+// digitRun appends the digits that text begins with to value, eight at a time,
+// and counts them. The value is right if it has at most 19 digits.
+func digitRun(text []byte, value uint64) (_ uint64, count int) {
+	for cap(text)-count >= 8 {
+		// The word may reach past the text, into the rest of its chunk.
+		word := binary.LittleEndian.Uint64(text[count:count+8]) ^ 0x3030303030303030
+		others := (word + 0x7676767676767676 | word) & 0x8080808080808080
+		n := min(bits.TrailingZeros64(others)>>3, len(text)-count)
+		word <<= 64 - 8*uint(n)
+		word = (word * (10<<8 + 1) >> 8) & 0x00ff00ff00ff00ff
+		word = (word * (100<<16 + 1) >> 16) & 0x0000ffff0000ffff
+		value = value*tens[n] + word*(10000<<32+1)>>32
+		if count += n; n < 8 {
+			return value, count
 		}
-		v = v*10 + int64(c)
 	}
-	if negative {
-		v = -v
+	for ; count < len(text) && text[count]-'0' <= 9; count++ {
+		value = value*10 + uint64(text[count]-'0')
 	}
-	return v, true
+	return value, count
 }
 
-// plain reads digits with at most one mark between them.
-func plain(text []byte, mark Mark) (digits uint64, places int, negative, ok bool) {
-	if negative = len(text) > 0 && text[0] == '-'; negative {
-		text = text[1:]
+var tens = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
+
+// unsigned takes a minus off text that is not empty. sign is 1 if there was one.
+func unsigned(text []byte) (_ []byte, sign int) {
+	if text[0] == '-' {
+		sign = 1
 	}
-	i := 0
-	for ; i < len(text) && text[i]-'0' <= 9; i++ {
-		digits = digits*10 + uint64(text[i]-'0')
+	return text[sign:], sign
+}
+
+// PlainInt reads digits with an optional minus and no leading zero.
+func PlainInt(text []byte) (int64, bool) {
+	if len(text) == 0 {
+		return 0, false
 	}
-	if i == 0 || i > 1 && text[0] == '0' {
-		return 0, 0, false, false
+	text, sign := unsigned(text)
+	v, count := digitRun(text, 0)
+	if count != len(text) || count == 0 || count > 19 || v >= 1<<63 || v < least[count] {
+		return 0, false
 	}
-	if i == len(text) {
-		return digits, 0, negative, i <= 18
+	return int64(v) * int64(1-2*sign), true
+}
+
+// least has the least number of so many digits.
+var least = [...]uint64{0, 0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18}
+
+// plain reads at most 18 digits, not counting the zeros of 0.00..., with at most
+// one mark among them. sign is 1 or -1.
+func plain(text []byte, mark Mark) (digits uint64, places, sign int, ok bool) {
+	if len(text) == 0 {
+		return 0, 0, 0, false
 	}
-	if text[i] != byte(mark) || mark == 0 {
-		return 0, 0, false, false
+	text, sign = unsigned(text)
+	digits, count := digitRun(text, 0)
+	if count == 0 || count > 18 || digits < least[count] {
+		return 0, 0, 0, false
 	}
-	fraction := text[i+1:]
-	for _, c := range fraction {
-		if c -= '0'; c > 9 {
-			return 0, 0, false, false
-		}
-		digits = digits*10 + uint64(c)
+	if count == len(text) {
+		return digits, 0, 1 - 2*sign, true
 	}
-	count := i + len(fraction)
-	for j := 0; count > 18 && j < len(text) && (text[j] == '0' || j == i); j++ {
-		if j != i {
-			count-- // a leading zero
-		}
+	fraction := text[count+1:]
+	if text[count] != byte(mark) || mark == 0 || len(fraction) >= len(powers) {
+		return 0, 0, 0, false
 	}
-	return digits, len(fraction), negative, count <= 18 && len(fraction) < len(powers)
+	if count += len(fraction); count > 18 && digits == 0 {
+		count = len(bytes.TrimLeft(fraction, "0"))
+	}
+	digits, places = digitRun(fraction, digits)
+	return digits, places, 1 - 2*sign, count <= 18 && places == len(fraction)
 }
 
 // powers holds the powers of ten that a float64 holds exactly.
@@ -74,7 +93,7 @@ var powers = [...]float64{
 // PlainFloat64 reads digits with an optional minus and decimal mark. With a
 // zero mark it reads only whole numbers.
 func PlainFloat64(text []byte, mark Mark) (float64, bool) {
-	digits, places, negative, ok := plain(text, mark)
+	digits, places, sign, ok := plain(text, mark)
 	if !ok {
 		return 0, false
 	}
@@ -84,10 +103,7 @@ func PlainFloat64(text []byte, mark Mark) (float64, bool) {
 			return 0, false
 		}
 	}
-	if negative {
-		f = -f
-	}
-	return f, true
+	return f * float64(sign), true
 }
 
 // longFloat divides digits, which no float64 holds with room to spare, by a
@@ -108,36 +124,24 @@ func longFloat(digits uint64, places int) (float64, bool) {
 
 // PlainFloat32 is PlainFloat64 for a float32.
 func PlainFloat32(text []byte, mark Mark) (float32, bool) {
-	digits, places, negative, ok := plain(text, mark)
-	if !ok || places > 10 || digits >= 1<<52 {
+	digits, places, sign, ok := plain(text, mark)
+	if !ok || digits >= 1<<40 {
 		return 0, false
 	}
-	f := float32(digits) / float32(powers[places])
-	if digits >= 1<<23 {
-		if mark != Point {
-			return 0, false
-		}
-		wide, err := strconv.ParseFloat(borrow(text), 32)
-		off := math.FMA(math.Abs(wide), powers[places], -float64(digits))
-		return float32(wide), err == nil && math.Abs(off) < 0.499
-	}
-	if negative {
-		f = -f
-	}
-	return f, true
+	// Rounding twice goes wrong only if the first result is halfway for the second.
+	wide := float64(int64(digits)) / powers[places]
+	f := float32(wide)
+	off := float64(f)*powers[places] - float64(int64(digits))
+	return f * float32(sign), math.Float64bits(wide)&(1<<29-1) != 1<<28 && math.Abs(off) < 0.499
 }
 
 // PlainDecimal reads what PlainFloat64 does as an unscaled decimal.
 func PlainDecimal(text []byte, mark Mark, precision, scale int) (int64, bool) {
-	digits, places, negative, ok := plain(text, mark)
+	digits, places, sign, ok := plain(text, mark)
 	shift := scale - places
 	room := min(precision, 18) - shift
 	if !ok || shift < 0 || room < 0 || digits >= uint64(powers[room]) {
 		return 0, false
 	}
-	v := int64(digits) * int64(powers[shift])
-	if negative {
-		v = -v
-	}
-	return v, true
+	return int64(digits) * int64(powers[shift]) * int64(sign), true
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/array"
@@ -23,6 +24,7 @@ const (
 
 // Reader reads one file. It is not safe for concurrent use.
 type Reader struct {
+	source *io.SectionReader
 	file   *parquet.File
 	root   *node
 	leaves []*leaf
@@ -32,9 +34,8 @@ type Reader struct {
 // Open reads the file's footer. The file must stay open while records are read.
 func Open(f io.ReaderAt, size int64) (_ *Reader, err error) {
 	defer contain(&err)
-	r := new(Reader)
-	r.file, err = parquet.OpenFile(f, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
-	if err != nil {
+	r := &Reader{source: io.NewSectionReader(f, 0, size)}
+	if r.file, err = openFile(f, size); err != nil {
 		return nil, err
 	}
 	tree, _, err := parseTree(r.file.Metadata().Schema, 0)
@@ -71,7 +72,11 @@ func contain(err *error) {
 // nanoseconds cannot reach the year 9999, which such files often hold.
 func (r *Reader) chooseUnit(l *leaf) error {
 	defer l.close()
-	for _, group := range r.file.RowGroups() {
+	for i := range r.file.RowGroups() {
+		group, err := r.rowGroup(i)
+		if err != nil {
+			return err
+		}
 		l.open(group)
 		for left := group.NumRows(); left > 0; left -= batchRows {
 			if err := l.read(int(min(left, batchRows))); err != nil {
@@ -100,7 +105,8 @@ func (r *Reader) Records() iter.Seq2[arrow.Record, error] {
 			}
 		}()
 		for i, group := range r.file.RowGroups() {
-			if group.NumRows() == 0 {
+			hasValues := func(c format.ColumnChunk) bool { return c.MetaData.NumValues != 0 }
+			if group.NumRows() == 0 && !slices.ContainsFunc(r.file.Metadata().RowGroups[i].Columns, hasValues) {
 				continue
 			}
 			step, err := r.begin(i)
@@ -124,8 +130,11 @@ func (r *Reader) Records() iter.Seq2[arrow.Record, error] {
 // begin opens a row group and chooses how many rows to read at a time.
 func (r *Reader) begin(index int) (step int64, err error) {
 	defer contain(&err)
-	group, meta := r.file.RowGroups()[index], &r.file.Metadata().RowGroups[index]
-	size := 1.0
+	group, err := r.rowGroup(index)
+	if err != nil {
+		return 0, err
+	}
+	meta, size := &r.file.Metadata().RowGroups[index], 1.0
 	for _, l := range r.leaves {
 		l.open(group)
 		if _, err := l.fill(); err != nil {

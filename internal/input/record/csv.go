@@ -125,88 +125,135 @@ type scanner struct {
 	escaped []int // the last record's cells that hold escapes
 	fault   string
 	open    bool // the last record ended inside quotes
+
+	// borders has a bit for each of the 64 bytes from base that may begin a
+	// separator or a line end, and has not been passed.
+	base    int
+	borders uint64
 }
 
 func newScanner(d Dialect, data []byte) *scanner {
-	return &scanner{Dialect: d, lineEnd: d.newline(), data: data}
+	s := &scanner{Dialect: d, lineEnd: d.newline(), data: data}
+	s.borders = s.find(0)
+	return s
 }
 
 // maxFields bounds the memory of a record that no table could take.
 const maxFields = 100_000
 
-const (
-	ones  = 0x0101010101010101
-	highs = 0x8080808080808080
-)
+// find returns the borders among the 64 bytes from base. The end of the data is
+// one. Working on words, ahead of the fields, keeps the loop over the fields free
+// of loads that wait for each other and of branches on their lengths.
+func (s *scanner) find(base int) (borders uint64) {
+	data, separator, newline := s.data[base:], s.Separator[0], s.lineEnd[0]
+	if len(data) < 64 {
+		for i, c := range data {
+			if c == separator || c == newline {
+				borders |= 1 << i
+			}
+		}
+		return borders | 1<<len(data)
+	}
+	const ones, low = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	separators, newlines := ones*uint64(separator), ones*uint64(newline)
+	in := func(word uint64) uint64 {
+		a, b := word^separators, word^newlines
+		found := ^((a&low+low|a)&(b&low+low|b) | low)
+		return found * 0x0002040810204081 >> 56 // the top bit of each byte
+	}
+	le := binary.LittleEndian
+	data = data[:64]
+	return in(le.Uint64(data)) | in(le.Uint64(data[8:]))<<8 | in(le.Uint64(data[16:]))<<16 | in(le.Uint64(data[24:]))<<24 |
+		in(le.Uint64(data[32:]))<<32 | in(le.Uint64(data[40:]))<<40 | in(le.Uint64(data[48:]))<<48 | in(le.Uint64(data[56:]))<<56
+}
+
+// border returns the first separator or line end at or after pos.
+func (s *scanner) border(pos int) int {
+	if pos-s.base >= 64 {
+		s.base, s.borders = pos, s.find(pos)
+	}
+	for s.borders &= ^uint64(0) << max(0, pos-s.base); ; s.borders &= s.borders - 1 {
+		for s.borders == 0 {
+			s.base += 64
+			s.borders = s.find(s.base)
+		}
+		pos = s.base + bits.TrailingZeros64(s.borders)
+		if rest := s.data[pos:]; len(rest) == 0 || startsWith(rest, s.Separator) || startsWith(rest, s.lineEnd) {
+			s.borders &= s.borders - 1
+			return pos
+		}
+	}
+}
+
+func startsWith(b []byte, border string) bool {
+	return b[0] == border[0] && (len(border) == 1 || hasPrefix(b, border))
+}
+
+// bareFields takes the usual case: fields with no quotes that a one-byte
+// separator ends. It stops before any other, and when cells is full.
+func (s *scanner) bareFields() {
+	data, pos, base, borders := s.data, s.pos, s.base, s.borders
+	cells, n := s.cells[:cap(s.cells)], len(s.cells)
+	separator, quote := s.Separator[0], s.Quote
+	for n < len(cells) {
+		if borders == 0 {
+			base += 64
+			borders = s.find(base)
+			continue
+		}
+		end := base + bits.TrailingZeros64(borders)
+		if end >= len(data) || data[end] != separator || data[pos] == quote {
+			break
+		}
+		cells[n] = NewCell(Bare, pos, end)
+		n, pos, borders = n+1, end+1, borders&(borders-1)
+	}
+	s.cells, s.pos, s.base, s.borders = cells[:n], pos, base, borders
+}
 
 // record appends the next record's cells, and reports whether a line end
 // closed it. It does not change the data.
 func (s *scanner) record() bool {
-	data, pos, cells := s.data, s.pos, s.cells
-	separator, newline := s.Separator[0], s.lineEnd[0]
-	separators, newlines := ones*uint64(separator), ones*uint64(newline)
-	simple := len(s.Separator) == 1 && len(s.lineEnd) == 1
+	data, first := s.data, len(s.cells)
+	simple := len(s.Separator) == 1 && len(s.lineEnd) == 1 && !s.Padded
 	s.escaped, s.fault = s.escaped[:0], ""
 	for {
-		if s.Padded {
-			for pos < len(data) && data[pos] == ' ' && separator != ' ' {
-				pos++
-			}
+		if simple {
+			s.bareFields()
 		}
-		var quoted Cell
-		if pos < len(data) && data[pos] == s.Quote && s.Quote != 0 {
-			quoted, pos = s.quoted(pos+1, len(cells))
-		}
-		start := pos
-		for {
-			if pos+8 <= len(data) {
-				word := binary.LittleEndian.Uint64(data[pos:])
-				a, b := word^separators, word^newlines
-				found := ((a-ones)&^a | (b-ones)&^b) & highs
-				if found == 0 {
-					pos += 8
-					continue
-				}
-				pos += bits.TrailingZeros64(found) >> 3
-				if simple {
-					break
-				}
-			}
-			if pos == len(data) || hasPrefix(data[pos:], s.Separator) || hasPrefix(data[pos:], s.lineEnd) {
-				break
-			}
-			pos++
-		}
-		end := pos
-		last := pos == len(data) || data[pos] == newline && (simple || hasPrefix(data[pos:], s.lineEnd))
-		if last && s.Newline == "" {
-			for end > start && data[end-1] == '\r' {
-				end--
-			}
-		}
-		if len(cells) == cap(cells) && len(cells) > len(s.cells)+maxFields {
-			cells, s.escaped = cells[:len(s.cells)+1], s.escaped[:0]
+		if len(s.cells) > first+maxFields {
+			s.cells, s.escaped = s.cells[:first+1], s.escaped[:0]
 			s.fault = "the record has too many fields: is the line end right?"
 		}
-		if quoted.end == 0 {
-			cells = append(cells, NewCell(Bare, start, end))
-		} else {
-			cells = append(cells, quoted)
-			if end > start && len(bytes.TrimLeft(data[start:end], " ")) > 0 {
-				s.fault = "text follows a closing quote; a quote inside quotes must be doubled"
-			}
+		start := s.pos
+		for s.Padded && start < len(data) && data[start] == ' ' && s.Separator[0] != ' ' {
+			start++
 		}
-		if !last {
-			pos += len(s.Separator)
-			continue
+		var cell Cell
+		if start < len(data) && data[start] == s.Quote && s.Quote != 0 {
+			cell, start = s.quoted(start+1, len(s.cells))
 		}
-		s.cells, s.pos = cells, pos
-		if pos == len(data) {
+		border := s.border(start)
+		end, last := border, border == len(data) || startsWith(data[border:], s.lineEnd)
+		for last && s.Newline == "" && end > start && data[end-1] == '\r' {
+			end--
+		}
+		if cell.Kind() != Quoted {
+			cell = NewCell(Bare, start, end)
+		} else if end > start && len(bytes.TrimLeft(data[start:end], " ")) > 0 {
+			s.fault = "text follows a closing quote; a quote inside quotes must be doubled"
+		}
+		s.cells = append(s.cells, cell)
+		switch {
+		case !last:
+			s.pos = border + len(s.Separator)
+		case border == len(data):
+			s.pos = border
 			return false
+		default:
+			s.pos, s.line = border+len(s.lineEnd), s.line+1
+			return true
 		}
-		s.pos += len(s.lineEnd)
-		s.line++
-		return true
 	}
 }
 
