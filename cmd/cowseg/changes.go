@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cowseg/cowseg/internal/output"
+	"github.com/cowseg/cowseg/table"
+)
+
+type changeFlags struct {
+	rows         rowFlags
+	scanner      table.ScannerOptions
+	since, until int64
+	snapshot     bool
+	position     table.Position
+	file         positionFile
+}
+
+func (a *app) changesCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "changes TABLE",
+		Short: "Print the binlog: every changed row, before and after",
+		Long: `Print the changes of the versions after --since, up to --until. Each record has
+the table's columns, _change_type and _commit_version; --columns may also name
+_commit_timestamp. An update is two records: update_preimage, update_postimage.`,
+		Example: `  cowseg changes orders --since 1
+  cowseg changes orders --mode min-delta --since 10 --until 20
+  cowseg changes orders --snapshot --follow --position-file orders.pos --format jsonl`,
+	}
+	f := changeFlags{since: table.Latest, until: table.Latest}
+	flags := cmd.Flags()
+	flags.Var(count(&f.since), "since", "begin after this version (default: the oldest kept)")
+	flags.Var(count(&f.until), "until", "end with this version (default: the newest)")
+	flags.Var(choice(&f.scanner.Mode, "mode", map[string]table.ChangeMode{"detail": table.Detail, "min-delta": table.MinDelta, "append-only": table.AppendOnly}),
+		"mode", "detail (every record; the default), min-delta (each key's net change) or append-only (inserts)")
+	flags.BoolVar(&f.scanner.Follow, "follow", false, "wait for new commits until interrupted")
+	flags.BoolVar(&f.snapshot, "snapshot", false, "begin with the rows, as inserts: the present ones, or those of --since")
+	flags.StringVar((*string)(&f.file), "position-file", "", "resume from this `file` if it exists, and keep it current")
+	flags.Var(flagOf(&f.position, "token", table.ParsePosition), "position", "resume from a position that an error printed")
+	f.rows.add(cmd)
+	return a.onTable(cmd, func(ctx context.Context, t *table.Table, name string) error {
+		from, err := f.start(cmd)
+		if err != nil {
+			return err
+		}
+		if f.scanner.Filters, err = f.rows.filters(t.ChangeSchema()); err != nil {
+			return err
+		}
+		// Only JSON lines can take a column that is added while they are printed.
+		if f.scanner.Columns = slices.Clone(f.rows.columns); f.rows.columns == nil && f.rows.output.Format != output.JSONLines {
+			f.scanner.Columns = t.Schema().Names()
+		}
+		f.scanner.Limit = max(0, f.rows.limit)
+		s := table.NewScanner(f.scanner)
+		defer s.Close()
+		if err := s.Add(ctx, name, t, from); err != nil {
+			return err
+		}
+		schema, _ := s.Schema(name)
+		w, err := f.rows.writer(cmd, schema)
+		if err != nil {
+			return err
+		}
+		// A file that cannot be written should fail before any record is printed.
+		from, _ = s.Position(name)
+		if err := f.file.save(from); err != nil || f.rows.limit == 0 {
+			return errors.Join(err, w.Close())
+		}
+		return f.print(ctx, s, w, from)
+	})
+}
+
+func (f *changeFlags) start(cmd *cobra.Command) (table.Position, error) {
+	given := cmd.Flags().Changed("position")
+	switch {
+	case given && (f.snapshot || f.since != table.Latest):
+		return table.Position{}, usageErrorf("--position says where to begin, so it goes with neither --since nor --snapshot")
+	case f.until != table.Latest && f.until < f.since:
+		return table.Position{}, usageErrorf("--until %d is before --since %d", f.until, f.since)
+	case given:
+		return f.position.Until(f.until), nil
+	}
+	from, saved, err := f.file.load()
+	switch {
+	case saved:
+	case f.snapshot:
+		from = table.FromSnapshot(f.since)
+	case f.since != table.Latest:
+		from = table.Since(f.since)
+	}
+	return from.Until(f.until), err
+}
+
+// print saves a position only once the records before it have been written out,
+// so that a crash can repeat records but never lose one.
+func (f *changeFlags) print(ctx context.Context, s *table.Scanner, w output.Writer, at table.Position) error {
+	for saved := time.Now(); ; {
+		b, err := s.Poll(ctx)
+		if err != nil {
+			if closeErr := w.Close(); closeErr != nil {
+				return closeErr
+			}
+			if err == io.EOF || f.scanner.Follow && ctx.Err() != nil { //nolint:errorlint // a fault may wrap io.EOF
+				return f.file.save(at)
+			}
+			return errors.Join(err, f.file.save(at), f.resume(err, at))
+		}
+		err = w.Write(b.Block.View())
+		b.Block.Release()
+		if at = b.Position; err == nil && (f.scanner.Follow || f.file != "" && time.Since(saved) > time.Second) {
+			if err = w.Flush(); err == nil {
+				err, saved = f.file.save(at), time.Now()
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// resume says how to go on after a fault.
+func (f *changeFlags) resume(cause error, at table.Position) error {
+	how := fmt.Sprint("--since ", at.Version())
+	switch {
+	case errors.Is(cause, table.ErrExpired), errors.Is(cause, table.ErrReplaced):
+		return errors.New("to start again, use --snapshot with no saved position")
+	case f.file != "":
+		how = fmt.Sprint("--position-file ", f.file)
+	case at.Partial():
+		how = fmt.Sprint("--position ", at)
+	}
+	if fault, ok := errors.AsType[*table.ChangeError](cause); ok {
+		if past, ok := fault.Skip(); ok {
+			return fmt.Errorf("once that is repaired, resume with %s\nto give up its records instead, use --position %s", how, past)
+		}
+	}
+	return fmt.Errorf("resume with %s", how)
+}

@@ -1,0 +1,32 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cowseg/cowseg/table"
+)
+
+func (a *app) compactCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "compact TABLE",
+		Short: "Merge segments",
+		Long:  "Merge small segments and those with many hidden rows. Loads may go on meanwhile.\nThe old files stay until vacuum removes them.",
+	}
+	var opts table.CompactOptions
+	cmd.Flags().BoolVar(&opts.Full, "full", false, "merge everything, and leave no delete bitmap")
+	jsonFlag(cmd)
+	return a.onTable(cmd, func(ctx context.Context, t *table.Table, _ string) error {
+		r, err := t.Compact(ctx, opts)
+		if err != nil {
+			return err
+		}
+		if r.Commits == 0 {
+			return report(cmd, r, fmt.Sprintf("version %d: nothing to merge", r.Version))
+		}
+		return report(cmd, r, fmt.Sprintf("version %d: from %s to %d, %s written",
+			r.Version, counted(r.SegmentsBefore, "segment"), r.SegmentsAfter, bytesText(r.BytesWritten)))
+	})
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/storage"
+	"github.com/cowseg/cowseg/table"
+)
+
+func (a *app) createCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "create TABLE",
+		Short: "Make an empty table",
+		Long: `Make an empty table. The types are:
+
+  bool  int8 ... int64  uint8 ... uint64  float32  float64  decimal(18,4)
+  date  time(ms)  timestamp(us)  timestamp(ns, UTC)  string  binary  binary(16)
+  list<int32>  map<string, date>  struct<id int64, "full name" string>`,
+		Example: "  cowseg create stock --schema 'id int64 not null, name string, qty int32 default 0' --key id",
+	}
+	var d definitionFlags
+	d.add(cmd, "the columns, each a name, a type and perhaps 'not null' or 'default V'")
+	jsonFlag(cmd)
+	return a.onStore(cmd, func(ctx context.Context, store storage.Store, args []string) (err error) {
+		if d.design.Fields == nil {
+			return usageErrorf("create needs --schema, such as --schema 'id int64, name string'")
+		}
+		if d.def.Schema, err = block.NewSchema(d.design.Fields...); err == nil {
+			d.def.Schema, err = d.def.Schema.WithKey(d.design.Key...)
+		}
+		if err == nil {
+			d.def.Schema, err = d.def.Schema.WithSequence(d.design.Sequence)
+		}
+		if err != nil {
+			return usageError{err}
+		}
+		t, err := table.Create(ctx, store, d.def, table.Options{Logger: a.logger()})
+		if err != nil {
+			return fmt.Errorf("%s: %w", args[0], err)
+		}
+		result := struct {
+			Version int64  `json:"version"`
+			ID      string `json:"id"`
+		}{t.Version(), t.ID()}
+		return errors.Join(t.Close(), report(cmd, result, "version 0: created with "+counted(d.def.Schema.Len(), "column")))
+	})
+}

@@ -1,0 +1,209 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/internal/output"
+	"github.com/cowseg/cowseg/segment"
+	"github.com/cowseg/cowseg/storage"
+	"github.com/cowseg/cowseg/table"
+)
+
+func (a *app) inspectCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "inspect TABLE|FILE",
+		Short: "Show the schema, and how each column is stored",
+		Long:  "Show the schema, and for each column its encodings, indexes and share of the bytes.\nA FILE is one of a table's segments or change files.",
+		Args:  arguments,
+	}
+	jsonFlag(cmd)
+	a.storeFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx, location := cmd.Context(), args[0]
+		if dir, name, ok := splitFile(location); ok {
+			return a.withStore(cmd, dir, func(store storage.Store) error { return inspectFile(cmd, store, name) })
+		}
+		return a.withStore(cmd, location, func(store storage.Store) error {
+			return a.withTable(ctx, store, func(t *table.Table) error { return inspectTable(cmd, store, t) })
+		})
+	}
+	return cmd
+}
+
+// splitFile reports whether location names a file rather than a table.
+func splitFile(location string) (dir, name string, ok bool) {
+	if strings.Contains(location, "://") {
+		i := strings.LastIndexByte(location, '/')
+		return location[:i], location[i+1:], strings.HasSuffix(location, ".parquet")
+	}
+	info, err := os.Stat(location)
+	return filepath.Dir(location), filepath.Base(location), err == nil && !info.IsDir()
+}
+
+// usage is how a column is stored, over one or more files.
+type usage struct {
+	Name       string   `json:"name"`
+	Type       string   `json:"type"`
+	Nullable   bool     `json:"nullable"`
+	Encodings  []string `json:"encodings"`
+	Indexes    []string `json:"indexes"`
+	Bytes      int64    `json:"bytes"`
+	IndexBytes int64    `json:"index_bytes"`
+}
+
+func newUsage(s *block.Schema) []usage {
+	columns := make([]usage, s.Len())
+	for i, f := range s.Fields() {
+		columns[i] = usage{Name: f.Name, Type: f.Type.String(), Nullable: f.Nullable, Encodings: []string{}, Indexes: []string{}}
+	}
+	return columns
+}
+
+func addUsage(columns []usage, s *block.Schema, d segment.Description) {
+	union := func(have, more []string) []string {
+		for _, name := range more {
+			if !slices.Contains(have, name) {
+				have = append(have, name)
+			}
+		}
+		return have
+	}
+	for _, c := range d.Columns {
+		if i := s.Index(c.Name); i >= 0 {
+			u := &columns[i]
+			u.Encodings, u.Indexes = union(u.Encodings, c.Encodings), union(u.Indexes, c.Indexes)
+			if u.Bytes, u.IndexBytes = u.Bytes+c.Bytes, u.IndexBytes+c.IndexBytes; c.Codec != segment.Uncompressed {
+				u.Encodings = union(u.Encodings, []string{c.Codec.String()})
+			}
+		}
+	}
+}
+
+func withSegment(ctx context.Context, store storage.Store, name string, use func(*segment.Reader)) error {
+	f, err := store.Open(ctx, name)
+	if err != nil {
+		return err
+	}
+	r, err := segment.Open(ctx, name, f)
+	if err != nil {
+		return err
+	}
+	use(r)
+	return r.Close()
+}
+
+func inspectFile(cmd *cobra.Command, store storage.Store, name string) error {
+	var result struct {
+		Version       int           `json:"format_version"`
+		Size          int64         `json:"size"`
+		Rows          int64         `json:"rows"`
+		Tombstones    int64         `json:"tombstones"`
+		RowGroups     int           `json:"row_groups"`
+		KeyIndexBytes int64         `json:"key_index_bytes"`
+		Schema        *block.Schema `json:"schema"`
+		Columns       []usage       `json:"columns"`
+	}
+	r := &result
+	err := withSegment(cmd.Context(), store, name, func(file *segment.Reader) {
+		info, d := file.Info(), file.Describe()
+		r.Version, r.RowGroups, r.KeyIndexBytes = d.Version, d.RowGroups, d.KeyIndexBytes
+		r.Size, r.Rows, r.Tombstones = info.Size, info.Rows, info.Tombstones
+		r.Schema, r.Columns = file.Schema(), newUsage(file.Schema())
+		addUsage(r.Columns, r.Schema, d)
+	})
+	if err != nil {
+		return err
+	}
+	if wantsJSON(cmd) {
+		return report(cmd, r, "")
+	}
+	return printUsage(cmd.OutOrStdout(), r.Schema, r.Columns, [][2]string{
+		{"format", fmt.Sprint("version ", r.Version)},
+		{"rows", fmt.Sprintf("%d in %s, and %s", r.Rows, counted(r.RowGroups, "row group"), counted(r.Tombstones, "tombstone"))},
+		{"size", fmt.Sprintf("%s, of which the key index is %s", bytesText(r.Size), bytesText(r.KeyIndexBytes))},
+	})
+}
+
+func inspectTable(cmd *cobra.Command, store storage.Store, t *table.Table) error {
+	s, err := t.Snapshot(cmd.Context())
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	d, columns := s.Describe(), newUsage(s.Schema())
+	var hidden, tombstones int64
+	for _, info := range d.Segments {
+		hidden, tombstones = hidden+info.Hidden, tombstones+info.Tombstones
+		err := withSegment(cmd.Context(), store, info.Name, func(r *segment.Reader) { addUsage(columns, s.Schema(), r.Describe()) })
+		if err != nil {
+			return err
+		}
+	}
+	if wantsJSON(cmd) {
+		return report(cmd, struct {
+			table.Description
+			Columns []usage `json:"columns"`
+		}{d, columns}, "")
+	}
+	facts := [][2]string{
+		{"version", fmt.Sprintf("%d; the oldest kept is %d", d.Version, d.OldestVersion)},
+		{"rows", fmt.Sprintf("%d, with %d hidden and %s", d.Rows, hidden, counted(tombstones, "tombstone"))},
+		{"size", fmt.Sprintf("%s in %s", bytesText(d.Size), counted(len(d.Segments), "segment"))},
+		{"binlog", d.Definition.Binlog.String()},
+		{"codec", d.Definition.Codec.String()},
+		{"horizon", d.Horizon},
+	}
+	for _, source := range slices.Sorted(maps.Keys(d.Sources)) {
+		facts = append(facts, [2]string{"source", fmt.Sprintf("%s at offset %d", source, d.Sources[source])})
+	}
+	return printUsage(cmd.OutOrStdout(), s.Schema(), columns, facts)
+}
+
+func printUsage(out io.Writer, s *block.Schema, columns []usage, facts [][2]string) error {
+	facts = append(facts, [2]string{"key", strings.Join(s.KeyNames(), ", ")})
+	if s.Sequence() >= 0 {
+		facts = append(facts, [2]string{"sequence", s.Field(s.Sequence()).Name})
+	}
+	var head strings.Builder
+	for _, fact := range facts {
+		if fact[1] != "" {
+			fmt.Fprintf(&head, "%-9s %s\n", fact[0], output.Printable(fact[1]))
+		}
+	}
+	_, err := fmt.Fprintln(out, head.String())
+
+	total := int64(0)
+	for _, c := range columns {
+		total += c.Bytes + c.IndexBytes
+	}
+	grid := output.NewGrid(out, []string{"column", "type", "encoding", "indexes", "bytes", "share", ""}, []bool{4: true, 5: true, 6: false})
+	for i, c := range columns {
+		if f := s.Field(i); !f.Default.IsNull() {
+			c.Type += " default " + f.Type.Format(f.Default)
+		}
+		if !c.Nullable {
+			c.Type += " not null"
+		}
+		share := float64(c.Bytes+c.IndexBytes) / float64(max(total, 1))
+		err = errors.Join(err, grid.Add(c.Name, c.Type, strings.ToLower(strings.Join(c.Encodings, ", ")), strings.Join(c.Indexes, ", "),
+			bytesText(c.Bytes+c.IndexBytes), fmt.Sprintf("%.1f%%", 100*share), bar(share)))
+	}
+	return errors.Join(err, grid.Flush())
+}
+
+// bar draws a share of 20 characters, in eighths of one.
+func bar(share float64) string {
+	eighths := int(share*20*8 + 0.5)
+	return strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
+}

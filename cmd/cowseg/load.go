@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cowseg/cowseg/internal/ingest"
+	"github.com/cowseg/cowseg/internal/input"
+	"github.com/cowseg/cowseg/storage"
+	"github.com/cowseg/cowseg/table"
+)
+
+type loadFlags struct {
+	definition definitionFlags
+	input      inputFlags
+	memory     memoryFlags
+	load       table.LoadOptions
+	ratio      float64
+	rejects    string
+}
+
+func (a *app) loadCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "load TABLE FILE...",
+		Short: "Load files as one commit, and make the table if it is missing",
+		Long: `Load CSV, TSV, JSON, Arrow or Parquet files, plain or compressed, as one commit.
+A FILE of - is standard input. A row whose key the table has replaces the old row.
+
+If the table is missing, it is made from the input's columns and the flags from
+--schema to --bloom. If the load fails or is interrupted, nothing changes.`,
+		Example: `  cowseg load orders orders.csv --key id
+  cowseg load orders prices.jsonl.gz --partial --label prices-2025-03
+  cowseg load orders cancelled.csv --delete`,
+	}
+	var f loadFlags
+	flags := cmd.Flags()
+	f.definition.add(cmd, "types for some columns of a new table, such as 'zip string, price decimal(10,2)'")
+	flags.StringVar(&f.load.Label, "label", "", "`name` of this load: a second load with it is not applied")
+	flags.StringVar(&f.load.Source, "source", "", "`name` of where the rows come from; needs --offset")
+	flags.Int64Var(&f.load.Offset, "offset", 0, "place in --source: a load at or below the stored one is not applied")
+	flags.BoolVar(&f.load.UpdateOnly, "update-only", false, "fail if a key is new")
+	f.input.add(cmd)
+	flags.Float64Var(&f.ratio, "max-bad-ratio", 0, "share of rows, from 0 to 1, that may be rejected")
+	flags.StringVar(&f.rejects, "rejects", "", "list every rejected row in this `file`, as JSON lines")
+	f.memory.add(cmd)
+	jsonFlag(cmd)
+	return a.onStore(cmd, func(ctx context.Context, store storage.Store, args []string) error {
+		req, err := f.request(cmd, args[1:])
+		if err != nil {
+			return err
+		}
+		defer req.Files.Close()
+		pool := a.newPool(f.memory)
+		defer pool.Close()
+		req.Table = table.Options{Pool: pool, Logger: a.logger()}
+
+		bar := a.showProgress(req.Files.Progress)
+		rejects := &rejectLog{path: f.rejects, print: func(text string) { bar.above(func() { a.notef("%s", text) }) }}
+		req.Rejected = rejects.add
+		result, err := ingest.Run(ctx, store, req)
+		bar.stop()
+		if closeErr := rejects.close(); closeErr != nil {
+			a.notef("warning: %v", closeErr) // the load stands, whatever became of its list
+		}
+		for _, notice := range result.Notices {
+			a.notef("note: %s", notice)
+		}
+		if err != nil {
+			return explainLoad(ctx, err)
+		}
+		return report(cmd, result, describeLoad(result))
+	})
+}
+
+func (f *loadFlags) request(cmd *cobra.Command, paths []string) (req ingest.Request, err error) {
+	stdin := slices.Index(paths, "-")
+	switch changed := cmd.Flags().Changed; {
+	case changed("offset") != (f.load.Source != ""):
+		return req, usageErrorf("--source and --offset go together")
+	case !(f.ratio >= 0 && f.ratio <= 1):
+		return req, usageErrorf("--max-bad-ratio is a share from 0 to 1, such as 0.01")
+	case stdin >= 0 && slices.Contains(paths[stdin+1:], "-"):
+		return req, usageErrorf("standard input can be read only once")
+	case slices.ContainsFunc(paths, func(path string) bool { return sameFile(path, f.rejects) }):
+		return req, usageErrorf("--rejects would overwrite the input %s", f.rejects)
+	}
+	req = ingest.Request{
+		Load: f.load, MaxBadRatio: f.ratio,
+		Design: f.definition.design, Definition: f.definition.def, Check: f.definition.check,
+	}
+	if req.Input, err = f.input.options(cmd); err != nil {
+		return req, err
+	}
+	req.Input.Workers, req.Load.MemtableSize = f.memory.workers, int64(f.memory.memtable)
+	req.Files, err = ingest.NewFiles(paths)
+	return req, err
+}
+
+// explainLoad says what a failure has left, and what to do about it.
+func explainLoad(ctx context.Context, err error) error {
+	var bad *input.Error
+	switch {
+	case errors.Is(err, table.ErrUnknownOutcome):
+		return fmt.Errorf("%w\nSee 'cowseg history' before loading again; with --label, a repeat is always safe", err)
+	case ctx.Err() != nil:
+		return errors.New("interrupted: nothing was loaded")
+	case errors.As(err, &bad) && bad.Rejectable():
+		return fmt.Errorf("%w (nothing was loaded; --max-bad-ratio lets a load go on past bad rows)", err)
+	}
+	return err
+}
+
+func describeLoad(r ingest.Result) string {
+	if r.Duplicate {
+		return fmt.Sprintf("version %d: a duplicate, so nothing was loaded", r.Version)
+	}
+	text := fmt.Sprintf("version %d: %s, %d inserted, %d updated, %d deleted", r.Version, counted(r.Rows, "row"), r.Inserted, r.Updated, r.Deleted)
+	if r.Stale > 0 {
+		text += fmt.Sprintf(", %d stale", r.Stale)
+	}
+	if r.Rejected > 0 {
+		text += fmt.Sprintf("; %d rejected", r.Rejected)
+	}
+	return text
+}

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cowseg/cowseg/flush"
+)
+
+// memoryFlags bound what loads may use.
+type memoryFlags struct {
+	memory   size
+	memtable size
+	workers  int
+}
+
+func (m *memoryFlags) add(cmd *cobra.Command) {
+	m.memory = 1 << 30
+	cmd.Flags().Var(&m.memory, "memory", "memory for rows that wait to be written")
+	cmd.Flags().Var(&m.memtable, "memtable-size", "flush when this much has gathered, such as 128MiB")
+	cmd.Flags().Var(count(&m.workers), "workers", "goroutines that parse and that flush (default: one for each core)")
+}
+
+// newPool returns a pool within the budget. Unless GOMEMLIMIT is set, it also
+// has the garbage collector keep the whole process near that budget, which a
+// library must leave to its program.
+func (a *app) newPool(m memoryFlags) *flush.Pool {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(m.memory + max(128<<20, m.memory/4)))
+	}
+	return flush.NewPool(flush.PoolOptions{Budget: flush.Limit(int64(m.memory)), Workers: m.workers})
+}

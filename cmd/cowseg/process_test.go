@@ -1,0 +1,135 @@
+//go:build unix
+
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+)
+
+// command returns a run of cowseg, which TestMain has put on the path.
+func command(t *testing.T, args ...string) *exec.Cmd {
+	return exec.CommandContext(t.Context(), "cowseg", args...)
+}
+
+func mustRun(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
+	cmd := command(t, args...)
+	var stderr bytes.Buffer
+	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	out, err := cmd.Output()
+	require.NoError(t, err, stderr.String())
+	return string(out)
+}
+
+func filesUnder(t *testing.T, dir string) (names []string) {
+	require.NoError(t, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
+		if err == nil && !d.IsDir() {
+			names = append(names, path)
+		}
+		return err
+	}))
+	return names
+}
+
+// startLoad returns once a load has taken many memtables of rows. A pipe holds
+// little, so the writes end only as the load reads them. Its input stays open.
+func startLoad(t *testing.T, dir string) (*exec.Cmd, *bytes.Buffer) {
+	cmd := command(t, "load", dir, "-", "--key", "id", "--memtable-size", "256KiB", "--workers", "1")
+	stderr := new(bytes.Buffer)
+	cmd.Stderr = stderr
+	stdin, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	text := []byte("id,v\n")
+	for i := range 10_000 {
+		text = fmt.Appendf(text, "%d,%01000d\n", i, i)
+	}
+	_, err = stdin.Write(text)
+	require.NoError(t, err)
+	return cmd, stderr
+}
+
+func TestInterruptLeavesTheTableAsItWas(t *testing.T) {
+	root := t.TempDir()
+	mustRun(t, "id,v\n1,a\n", "load", filepath.Join(root, "old"), "-", "--key", "id")
+	before := filesUnder(t, root)
+	for _, name := range []string{"old", "new"} {
+		cmd, stderr := startLoad(t, filepath.Join(root, name))
+		require.NoError(t, cmd.Process.Signal(os.Interrupt))
+		require.Error(t, cmd.Wait())
+		require.Equal(t, exitFailure, cmd.ProcessState.ExitCode())
+		require.Contains(t, stderr.String(), "interrupted")
+		require.Equal(t, before, filesUnder(t, root))
+	}
+}
+
+func TestKilledLoadLeavesOnlyOrphans(t *testing.T) {
+	dir := t.TempDir()
+	mustRun(t, "id,v\n1,a\n", "load", dir, "-", "--key", "id")
+	cmd, _ := startLoad(t, dir)
+	require.NoError(t, cmd.Process.Kill())
+	require.Error(t, cmd.Wait())
+
+	require.Equal(t, "id,v\n1,a\n", mustRun(t, "", "scan", dir))
+	mustRun(t, "", "verify", dir)
+	mustRun(t, "", "vacuum", dir, "--orphan-age", "0s")
+	require.Len(t, filesUnder(t, filepath.Join(dir, "data")), 1)
+	require.Contains(t, mustRun(t, "id,v\n1,b\n", "load", dir, "-"), "1 updated")
+}
+
+func TestProcessesThatRaceToCreateAllLoad(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "t")
+	var group errgroup.Group
+	for i := range 4 {
+		group.Go(func() error {
+			cmd := command(t, "load", dir, "-", "--key", "id")
+			// The header's case gives each process another definition.
+			cmd.Stdin = strings.NewReader(fmt.Sprintf("%s,v\n%d,a\n9,a\n", []string{"id", "ID"}[i%2], i))
+			if out, err := cmd.CombinedOutput(); err != nil {
+				return fmt.Errorf("%w: %s", err, out)
+			}
+			return nil
+		})
+	}
+	require.NoError(t, group.Wait())
+	require.Contains(t, mustRun(t, "", "verify", dir), "versions 0 to 4, 5 rows")
+}
+
+func TestFollowPrintsLaterCommitsAndKeepsItsPlace(t *testing.T) {
+	dir, position := t.TempDir(), filepath.Join(t.TempDir(), "position")
+	mustRun(t, "id\n1\n", "load", dir, "-", "--key", "id")
+	cmd := command(t, "changes", dir, "--follow", "--snapshot", "--position-file", position)
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	lines := bufio.NewReader(stdout)
+	expect := func(want string) {
+		line, err := lines.ReadString('\n')
+		require.NoError(t, err)
+		require.Equal(t, want+"\n", line)
+	}
+	expect("id,_change_type,_commit_version")
+	expect("1,insert,1")
+	mustRun(t, "id\n2\n", "load", dir, "-")
+	expect("2,insert,2")
+	require.NoError(t, cmd.Process.Signal(os.Interrupt))
+	rest, err := io.ReadAll(lines)
+	require.NoError(t, err)
+	require.Empty(t, rest)
+	require.NoError(t, cmd.Wait())
+
+	mustRun(t, "id\n1\n", "load", dir, "-", "--delete")
+	require.Equal(t, "id,_change_type,_commit_version\n1,delete,3\n", mustRun(t, "", "changes", dir, "--position-file", position))
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+)
+
+// progress is a bar on a terminal, and nothing elsewhere. It first shows at the
+// first tick, so a quick load has none.
+type progress struct {
+	mu      sync.Mutex
+	bar     *progressbar.ProgressBar
+	done    chan struct{}
+	ticking sync.WaitGroup
+}
+
+func (a *app) showProgress(measure func() (read, total int64)) *progress {
+	p := &progress{done: make(chan struct{})}
+	if !isTerminal(a.stderr) {
+		return p
+	}
+	p.ticking.Go(func() {
+		for ticks := time.Tick(200 * time.Millisecond); ; {
+			select {
+			case <-p.done:
+				return
+			case <-ticks:
+			}
+			read, total := measure()
+			p.mu.Lock()
+			if p.bar == nil {
+				p.bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetDescription("loading"),
+					progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true), progressbar.OptionShowCount(),
+					progressbar.OptionSetWidth(20), progressbar.OptionSetSpinnerChangeInterval(0))
+			}
+			if total > 0 {
+				read = min(read, total-1) // the bar ends with the commit, not with the reading
+			}
+			_ = p.bar.Set64(read) // a bar that cannot be drawn is no reason to fail
+			p.mu.Unlock()
+		}
+	})
+	return p
+}
+
+// above takes the bar away for a message. The next tick draws it again.
+func (p *progress) above(write func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bar != nil {
+		_ = p.bar.Clear() // as for drawing it
+	}
+	write()
+}
+
+func (p *progress) stop() {
+	close(p.done)
+	p.ticking.Wait()
+	p.above(func() {})
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/cowseg/cowseg/internal/input"
+)
+
+// shownRejects is how many rejected rows are printed.
+const shownRejects = 100
+
+// rejectLog prints the first rejected rows, and lists all of them in a file if
+// it has a path.
+type rejectLog struct {
+	path  string
+	print func(string)
+
+	count int
+	file  *os.File
+	out   *bufio.Writer
+}
+
+func (l *rejectLog) add(e *input.Error) error {
+	if l.count++; l.count <= shownRejects {
+		l.print("rejected: " + e.Error())
+	} else if l.count == shownRejects+1 {
+		l.print("more rows are rejected; --rejects FILE lists them all")
+	}
+	if err := l.open(); err != nil || l.out == nil {
+		return err
+	}
+	return json.NewEncoder(l.out).Encode(e)
+}
+
+func (l *rejectLog) open() (err error) {
+	if l.path == "" || l.file != nil {
+		return nil
+	}
+	if l.file, err = os.Create(l.path); err != nil {
+		l.path = ""
+		return fmt.Errorf("--rejects: %w", err)
+	}
+	l.out = bufio.NewWriter(l.file)
+	return nil
+}
+
+// close leaves an empty file if no row was rejected, never an earlier load's.
+func (l *rejectLog) close() error {
+	if err := l.open(); err != nil || l.out == nil {
+		return err
+	}
+	return errors.Join(l.out.Flush(), l.file.Close())
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
