@@ -1,6 +1,8 @@
 package column
 
 import (
+	"runtime"
+
 	"github.com/cowseg/cowseg/internal/bitmap"
 	"github.com/cowseg/cowseg/internal/bufpool"
 )
@@ -50,6 +52,7 @@ func mapWindows[T any](sources []window, f func(window) T) []T {
 func (n *node) gatherFixed(sources []window, picks []Pick) {
 	width := n.typ.Width()
 	dst := n.values.extend(len(picks) * width)
+	warm(sources, len(picks), window.raw)
 	switch width {
 	case 1:
 		gatherValues[uint8](dst, sources, picks)
@@ -76,39 +79,70 @@ func gatherValues[T Fixed](slots []byte, sources []window, picks []Pick) {
 	}
 }
 
-// A bitSource reads a bitmap without a branch: a missing one is a single byte
-// of ones, with a mask that sends every row to it.
-type bitSource struct {
-	bits     []byte
-	at, mask uint32
+// gatherBits first lays the sources' bitmaps end to end, with ones for a missing one, so
+// that a pick costs two loads and no branch. For a few picks that would not pay.
+func gatherBits(dst []byte, sources []window, picks []Pick, bitsOf func(window) span) {
+	starts, size := make([]int, len(sources)), 0
+	for i, w := range sources {
+		starts[i] = size
+		size += bitmap.Bytes(w.n) + 1
+	}
+	if size > 64*len(picks) {
+		for i, p := range picks {
+			w := sources[p.Source]
+			s := bitsOf(w)
+			bitmap.Set(dst, i, s.buf == nil || bitmap.Get(s.data, s.bit+w.at+int(p.Row)))
+		}
+		return
+	}
+	joined := bufpool.Get[byte](size)
+	defer bufpool.Put(joined)
+	for i, w := range sources {
+		bits, at := w.bits(bitsOf(w))
+		if copy(joined[starts[i]:], bits); bitsOf(w).buf == nil {
+			bitmap.Fill(joined[starts[i]:], 0, 8*bitmap.Bytes(w.n), true)
+		}
+		starts[i] = 8*starts[i] + at
+	}
+	bit := func(p Pick) byte {
+		at := uint(starts[p.Source]) + uint(p.Row)
+		return joined[at>>3] >> (at & 7) & 1
+	}
+	for ; len(picks) >= 8; picks, dst = picks[8:], dst[1:] {
+		dst[0] = bit(picks[0]) | bit(picks[1])<<1 | bit(picks[2])<<2 | bit(picks[3])<<3 |
+			bit(picks[4])<<4 | bit(picks[5])<<5 | bit(picks[6])<<6 | bit(picks[7])<<7
+	}
+	for i, p := range picks {
+		bitmap.Set(dst, i, bit(p) != 0)
+	}
 }
 
-var allSet = []byte{0xFF}
-
-func gatherBits(dst []byte, sources []window, picks []Pick, bitsOf func(window) span) {
-	from := mapWindows(sources, func(w window) bitSource {
-		s := bitsOf(w)
-		if s.buf == nil {
-			return bitSource{bits: allSet}
-		}
-		bits, at := w.bits(s)
-		return bitSource{bits, uint32(at), ^uint32(0)}
-	})
-	for i := range bitmap.Bytes(len(picks)) {
-		var packed uint32
-		for j, p := range picks[8*i : min(8*i+8, len(picks))] {
-			s := &from[p.Source]
-			bit := (s.at + p.Row) & s.mask
-			packed |= (uint32(s.bits[bit>>3]) >> (bit & 7) & 1) << (j & 7)
-		}
-		dst[i] = byte(packed)
+// warm reads a byte of each cache line of the sources, in order, if the picks will touch
+// most of them. The processor prefetches that; it cannot foresee the picks, and would wait
+// for memory at each.
+func warm(sources []window, picks int, bytesOf func(window) []byte) {
+	const line, cache = 64, 16 << 20
+	rows, size := 0, 0
+	for _, w := range sources {
+		rows, size = rows+w.n, size+len(bytesOf(w))
 	}
+	if picks < rows/4 || size > cache {
+		return
+	}
+	var sum byte
+	for _, w := range sources {
+		for b, i := bytesOf(w), 0; i < len(b); i += line {
+			sum += b[i]
+		}
+	}
+	runtime.KeepAlive(sum)
 }
 
 // gatherEnds writes the offsets of the picked rows to n, and where each row
 // starts in its source to starts.
 func (n *node) gatherEnds(starts []int32, sources []window, picks []Pick) (total int, err error) {
 	bounds := mapWindows(sources, window.bounds)
+	warm(sources, len(picks), func(w window) []byte { return w.offsets.data[4*w.at:][:4*w.n] })
 	ends := n.addEnds(len(picks))[:len(picks)]
 	for i, p := range picks {
 		pair := bounds[p.Source][p.Row:][:2]
@@ -127,6 +161,7 @@ func (n *node) gatherBytes(sources []window, picks []Pick) error {
 	if err != nil {
 		return err
 	}
+	warm(sources, len(picks), window.raw)
 	data := mapWindows(sources, func(w window) []byte { return w.values.data })
 	dst, ends, at := n.values.extend(total+short), n.ends()[1:], int32(0)
 	for i, p := range picks {

@@ -12,13 +12,12 @@ import (
 // a key, each row counts as its own, in arrival order. It is safe for concurrent
 // use until Release, which ends every slice that it returned.
 type Sorted struct {
-	rows    Memtable
+	rows    Memtable // with its picks, keys and sequence values by key, then by arrival
 	horizon []byte
 
-	// All three are nil if the rows came in key order with no repeat.
-	order   []uint32 // rows by key, then by arrival
-	starts  []uint32 // where each key starts in order, and the end; nil if no key repeats
-	winners []uint32 // the last row of each key that is not stale; nil if no key repeats
+	// Both are nil if no key repeats.
+	starts  []uint32 // the first row of each key, and the end
+	winners []uint32 // the last row of each key that is not stale
 }
 
 // Step is what one or more like rows, one after the other, do to their key.
@@ -49,13 +48,18 @@ func (m *Memtable) Sort(horizon column.Value) *Sorted {
 	}
 	items := sortKeys(&s.rows.keys)
 	defer bufpool.Put(items)
-	s.order = bufpool.Get[uint32](len(items))
+	order, picks := bufpool.Get[uint32](len(items)), bufpool.Get[column.Pick](len(items))
+	defer bufpool.Put(order)
 	keys := 0
 	for i, it := range items {
-		if s.order[i] = it.row; it.word != repeated {
+		if order[i], picks[i] = it.row, s.rows.picks[it.row]; it.word != repeated {
 			keys++
 		}
 	}
+	bufpool.Put(s.rows.picks)
+	s.rows.picks = picks
+	s.rows.keys.Reorder(order)
+	s.rows.sequences.Reorder(order)
 	if keys == len(items) {
 		return s
 	}
@@ -82,11 +86,8 @@ func (s *Sorted) Len() int {
 }
 
 func (s *Sorted) winner(key int) uint32 {
-	switch {
-	case s.winners != nil:
+	if s.winners != nil {
 		return s.winners[key]
-	case s.order != nil:
-		return s.order[key]
 	}
 	return uint32(key)
 }
@@ -120,9 +121,9 @@ func (s *Sorted) step(row uint32) Step {
 }
 
 func (s *Sorted) fold(dst []Step, key int) (steps []Step, winner uint32) {
-	rows := s.order[s.starts[key]:s.starts[key+1]]
-	dst, winner = append(dst, s.step(rows[0])), rows[0]
-	for _, row := range rows[1:] {
+	winner = s.starts[key]
+	dst = append(dst, s.step(winner))
+	for row := winner + 1; row < s.starts[key+1]; row++ {
 		last, next := &dst[len(dst)-1], s.step(row)
 		order := bytes.Compare(next.Sequence, last.Sequence)
 		forgotten := last.Delete && bytes.Compare(last.Sequence, s.horizon) < 0
@@ -143,8 +144,7 @@ func (s *Sorted) fold(dst []Step, key int) (steps []Step, winner uint32) {
 // Release drops the rows. Columns that were taken from s stay valid.
 func (s *Sorted) Release() {
 	s.rows.Release()
-	bufpool.Put(s.order)
 	bufpool.Put(s.starts)
 	bufpool.Put(s.winners)
-	s.order, s.starts, s.winners = nil, nil, nil
+	s.starts, s.winners = nil, nil
 }

@@ -47,6 +47,31 @@ func (k *Keys) Slices(dst [][]byte) [][]byte {
 	return dst
 }
 
+// Reorder makes key i what key order[i] was. order names every key once.
+func (k *Keys) Reorder(order []uint32) {
+	if k.Len() == 0 {
+		return
+	}
+	// Two tight loops let the processor overlap their cache misses.
+	starts, ends := bufpool.Get[int](len(order)), bufpool.Get[int](len(order))
+	defer bufpool.Put(starts)
+	total := 0
+	for i, from := range order {
+		start := 0
+		if from > 0 {
+			start = k.ends[from-1]
+		}
+		total += k.ends[from] - start
+		starts[i], ends[i] = start, total
+	}
+	data, at := bufpool.Get[byte](total), 0
+	for i, end := range ends {
+		at += copy(data[at:end], k.data[starts[i]:])
+	}
+	k.Free()
+	k.data, k.ends = data, ends
+}
+
 // Size returns the bytes of memory in use.
 func (k *Keys) Size() int64 { return int64(len(k.data) + 8*len(k.ends)) }
 
