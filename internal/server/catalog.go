@@ -1,0 +1,148 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/cowseg/cowseg/storage"
+	"github.com/cowseg/cowseg/table"
+)
+
+const (
+	maxNameBytes      = 255
+	openFilesPerTable = 64
+)
+
+// A name has no separator of any system, and neither begins nor ends with a dot.
+var namePattern = regexp.MustCompile(`^[\pL\pM\pN_-]+(\.[\pL\pM\pN_-]+)*$`)
+
+// tableName returns the "db/table" of a request's path.
+func tableName(r *http.Request) (string, error) {
+	names := []string{r.PathValue("db"), r.PathValue("table")}
+	for _, name := range names {
+		if len(name) > maxNameBytes || !namePattern.MatchString(name) || !filepath.IsLocal(name) {
+			return "", badRequestf("%q cannot name a database or a table: use letters, digits, _, - and inner dots, up to %d bytes", name, maxNameBytes)
+		}
+	}
+	return strings.Join(names, "/"), nil
+}
+
+// catalog opens each table when it is first asked for, and keeps it open, since
+// the handle is what compacts it.
+type catalog struct {
+	store   storage.Store
+	options table.Options
+
+	mu     sync.Mutex
+	tables map[string]*table.Table
+}
+
+func newCatalog(store storage.Store, options table.Options) *catalog {
+	return &catalog{store: store, options: options, tables: map[string]*table.Table{}}
+}
+
+// get returns a table at its newest version. It holds no lock while it reads,
+// so a store that is stuck on one table holds up no other.
+func (c *catalog) get(ctx context.Context, name string) (*table.Table, error) {
+	c.mu.Lock()
+	t := c.tables[name]
+	c.mu.Unlock()
+	if t != nil {
+		if _, err := t.Refresh(ctx); !errors.Is(err, table.ErrReplaced) && !errors.Is(err, table.ErrClosed) {
+			return t, err
+		}
+		c.mu.Lock()
+		if c.tables[name] == t {
+			delete(c.tables, name)
+		}
+		c.mu.Unlock()
+		c.discard(ctx, t)
+	}
+
+	opened, err := table.Open(ctx, folder{c.store, name + "/"}, c.optionsFor(name))
+	if errors.Is(err, table.ErrNotFound) {
+		return nil, statusErrorf(http.StatusNotFound, "there is no table %s: make it with cowseg create", name)
+	} else if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	if t = c.tables[name]; t == nil {
+		t, c.tables[name] = opened, opened
+	}
+	c.mu.Unlock()
+	if t != opened {
+		c.discard(ctx, opened)
+	}
+	return t, nil
+}
+
+func (c *catalog) optionsFor(name string) table.Options {
+	o := c.options
+	o.Logger = o.Logger.With("table", name)
+	return o
+}
+
+func (c *catalog) discard(ctx context.Context, t *table.Table) {
+	if err := t.Close(); err != nil {
+		c.options.Logger.WarnContext(ctx, "closing a table failed", "error", err)
+	}
+}
+
+func (c *catalog) open() map[string]*table.Table {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.tables)
+}
+
+func (c *catalog) close() (err error) {
+	for _, t := range c.open() {
+		err = errors.Join(err, t.Close())
+	}
+	return err
+}
+
+// folder is the part of a store under a prefix.
+type folder struct {
+	store  storage.Store
+	prefix string
+}
+
+func (f folder) Create(ctx context.Context, name string) (storage.Writer, error) {
+	return f.store.Create(ctx, f.prefix+name)
+}
+
+func (f folder) Open(ctx context.Context, name string) (storage.File, error) {
+	return f.store.Open(ctx, f.prefix+name)
+}
+
+func (f folder) Remove(ctx context.Context, name string) error {
+	return f.store.Remove(ctx, f.prefix+name)
+}
+
+func (f folder) PutIfAbsent(ctx context.Context, name string, data []byte) error {
+	return f.store.PutIfAbsent(ctx, f.prefix+name, data)
+}
+
+func (f folder) Put(ctx context.Context, name string, data []byte) error {
+	return f.store.Put(ctx, f.prefix+name, data)
+}
+
+func (f folder) List(ctx context.Context, prefix, after string) iter.Seq2[storage.Info, error] {
+	if after != "" {
+		after = f.prefix + after
+	}
+	return func(yield func(storage.Info, error) bool) {
+		for info, err := range f.store.List(ctx, f.prefix+prefix, after) {
+			if info.Name = strings.TrimPrefix(info.Name, f.prefix); !yield(info, err) {
+				return
+			}
+		}
+	}
+}

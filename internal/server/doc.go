@@ -1,0 +1,15 @@
+// Package server takes loads over HTTP into the tables {db}/{table} of one
+// store, and serves their changes. docs/server.md describes the protocol.
+//
+//	server.go, listener.go   options, serving and stopping
+//	routes.go, exchange.go   who may ask for what; one request's body and reply
+//	catalog.go               names, and the open tables
+//	headers.go, dialect.go   what the headers of a load mean
+//	load.go, registry.go     one load from open to ended; all the loads that are known
+//	send.go, rejects.go      a body's way into a load
+//	load_routes.go, reply.go Stream Load and the loads of several requests
+//	feed.go, metrics.go      the change feed and the counters
+//
+// A Stream Load is a load that one request opens, sends to and commits, so both
+// kinds share their limits, their time-outs and the memory of how they ended.
+package server

@@ -1,0 +1,369 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/table"
+)
+
+// state is where a load stands, in the words of its replies.
+//
+//	open → committing → committed, duplicate, failed or cancelled
+//	  ↓         ↕
+//	  ↓      unknown (a repeated commit may settle it)
+//	duplicate, failed or cancelled
+type state string
+
+const (
+	stateOpen       state = "open"
+	stateCommitting state = "committing"
+	stateUnknown    state = "unknown"
+	stateCommitted  state = "committed"
+	stateDuplicate  state = "duplicate"
+	stateFailed     state = "failed"
+	stateCancelled  state = "cancelled"
+)
+
+// A commit whose reply was lost is put again so often, each time for so long.
+const (
+	settleTries   = 4
+	settleTimeout = 10 * time.Second
+	settlePause   = 100 * time.Millisecond
+)
+
+// load is one load from its opening until it is forgotten. It is safe for
+// concurrent use.
+type load struct {
+	registry  *registry
+	id        string
+	txn       int64
+	tableName string
+	label     string // "" if the client gave none
+	oneShot   bool   // a Stream Load: the request that opens it is its only one
+	opened    time.Time
+
+	ctx    context.Context // ends, with the cause, when no more rows are wanted
+	cancel context.CancelCauseFunc
+
+	rejects                                    rejects
+	rows, bytes                                atomic.Int64
+	headerWait, beginTime, readTime, writeTime atomic.Int64 // nanoseconds
+
+	beginning sync.Mutex // held while the writer is made
+
+	mu         sync.Mutex
+	target     *target // nil once the load has ended
+	writer     *table.Load
+	state      state
+	cause      error // of any state after committing but committed
+	abortedAs  state
+	commit     table.Commit
+	commitTime time.Duration
+	verdict    chan struct{} // closed when the commit in progress returns
+	endedAt    time.Time
+	senders    int // in flight
+	requests   int // that have sent
+	idleSince  time.Time
+	idle       *time.Timer
+	deadline   *time.Timer
+}
+
+// target is what only an open load needs.
+type target struct {
+	meaning
+	header  http.Header // of the opening request
+	table   *table.Table
+	schema  *block.Schema
+	options table.LoadOptions // guarded by load.beginning
+}
+
+func newLoad(r *registry, name string, t *target, oneShot bool, arrived time.Time) (*load, error) {
+	l := &load{
+		registry: r, id: rand.Text(), tableName: name, label: t.label, oneShot: oneShot, opened: arrived,
+		target: t, state: stateOpen, idleSince: time.Now(),
+	}
+	l.ctx, l.cancel = context.WithCancelCause(context.Background())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := r.add(l); err != nil {
+		l.cancel(err)
+		return nil, err
+	}
+	timeout := cmp.Or(t.timeout, r.limits.Load)
+	l.deadline = time.AfterFunc(timeout, func() {
+		l.abort(stateCancelled, fmt.Errorf("it did not commit within its timeout of %v", timeout))
+	})
+	l.idle = time.AfterFunc(r.limits.Idle, l.expireIfIdle)
+	return l, nil
+}
+
+func (l *load) labelKey() labelKey { return labelKey{l.tableName, l.label} }
+
+// begin returns the load's writer and its columns, which the first call decides.
+func (l *load) begin(t *target, columns []string) (*table.Load, []string, error) {
+	l.beginning.Lock()
+	defer l.beginning.Unlock()
+	l.mu.Lock()
+	w := l.writer
+	l.mu.Unlock()
+	if w != nil {
+		return w, t.options.Columns, nil
+	}
+	defer addTime(&l.beginTime, time.Now())
+	t.options.Columns = columns
+	w, err := t.table.Begin(l.ctx, t.options)
+	if err != nil {
+		return nil, nil, err
+	}
+	l.mu.Lock()
+	if err = context.Cause(l.ctx); err == nil {
+		l.writer = w
+	}
+	l.mu.Unlock()
+	if err != nil {
+		return nil, nil, errors.Join(err, w.Close())
+	}
+	return w, columns, nil
+}
+
+func addTime(total *atomic.Int64, since time.Time) { total.Add(int64(time.Since(since))) }
+
+// enter admits a sender, who must then leave. It numbers the load's requests from 1.
+func (l *load) enter() (t *target, request int, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.noteArrival()
+	if l.state != stateOpen {
+		return nil, 0, l.errNotOpen()
+	}
+	l.senders++
+	l.requests++
+	return l.target, l.requests, nil
+}
+
+// leave ends a sender's part. Its error, unless nil, fails the load, since some
+// of its rows may be in it. The result is nil only if the load is still sound.
+func (l *load) leave(err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.senders--
+	if err != nil {
+		l.abortLocked(stateFailed, err)
+	}
+	if l.noteFailure(); l.state != stateOpen {
+		return l.errNotOpen()
+	}
+	l.restartIdle()
+	return nil
+}
+
+// noteArrival counts a request that comes after the end.
+func (l *load) noteArrival() {
+	if l.noteFailure(); l.target == nil {
+		l.registry.late.Add(1)
+	}
+}
+
+// noteFailure ends the load if a flush has failed it in the background.
+func (l *load) noteFailure() {
+	if l.state == stateOpen && l.writer != nil && l.writer.Err() != nil {
+		l.abortLocked(stateFailed, l.writer.Err())
+	}
+}
+
+// errNotOpen says what has become of the load.
+func (l *load) errNotOpen() error {
+	switch l.state {
+	case stateCommitting:
+		return statusErrorf(http.StatusConflict, "the load is committing, and takes no more rows")
+	case stateCommitted:
+		return statusErrorf(http.StatusConflict, "the load has committed, as version %d", l.commit.Version)
+	case stateCancelled:
+		return statusErrorf(http.StatusConflict, "the load was cancelled, because %w", l.cause)
+	case stateUnknown:
+		advice := "see the table's history before sending it again"
+		if l.target != nil {
+			advice = "commit it again to find out"
+		} else if l.label != "" {
+			advice = "it is safe to send it again with the same label"
+		}
+		return statusErrorf(http.StatusServiceUnavailable, "the load may or may not have committed; %s: %w", advice, l.cause)
+	case stateDuplicate:
+		return l.cause
+	}
+	return fmt.Errorf("the load failed, because %w", l.cause)
+}
+
+func (l *load) restartIdle() {
+	l.idleSince = time.Now()
+	l.idle.Reset(l.registry.limits.Idle)
+}
+
+func (l *load) expireIfIdle() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if limit := l.registry.limits.Idle; l.senders == 0 && l.state != stateCommitting && time.Since(l.idleSince) >= limit {
+		l.abortLocked(stateCancelled, fmt.Errorf("it was idle for %v (--idle-timeout)", limit))
+	}
+}
+
+// abort ends the load as failed or cancelled, unless it has an outcome. A commit
+// in progress is asked to stop, and has the last word.
+func (l *load) abort(as state, cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.abortLocked(as, cause)
+}
+
+func (l *load) abortLocked(as state, cause error) {
+	if l.target == nil || l.abortedAs != "" {
+		return
+	}
+	if l.state == stateOpen && l.writer != nil && l.writer.Err() != nil {
+		as, cause = stateFailed, l.writer.Err() // the first cause wins
+	}
+	l.abortedAs = as
+	l.cancel(cause)
+	if l.writer != nil {
+		l.writer.Cancel(cause)
+	}
+	switch l.state {
+	case stateOpen:
+		l.end(as, cause)
+	case stateUnknown:
+		l.end(stateUnknown, l.cause)
+	}
+}
+
+func (l *load) end(outcome state, cause error) {
+	if outcome == stateFailed && errors.Is(cause, table.ErrDuplicate) {
+		outcome = stateDuplicate
+	}
+	w, log := l.writer, l.registry.logger.With("table", l.tableName, "load", l.id, "label", l.label)
+	l.state, l.cause, l.endedAt, l.target, l.writer = outcome, cause, time.Now(), nil, nil
+	l.cancel(cause)
+	l.idle.Stop()
+	l.deadline.Stop()
+	l.registry.retire(l, outcome, func() {
+		if outcome != stateCommitted && outcome != stateDuplicate {
+			log.Warn("a load ended without success", "state", outcome, "cause", cause)
+		}
+		if w == nil {
+			return
+		}
+		if err := w.Close(); err != nil {
+			log.Warn("files of a load were left for vacuum", "error", err)
+		}
+	})
+}
+
+// withdraw cancels the load for its client. The result is nil if the table
+// does not hold the load and never will.
+func (l *load) withdraw(reason error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.noteArrival()
+	if l.state != stateUnknown { // which only a commit can settle
+		l.abortLocked(stateCancelled, reason)
+	}
+	if l.awaitVerdict(); l.state == stateCommitted || l.state == stateUnknown {
+		return l.errNotOpen()
+	}
+	return nil
+}
+
+// awaitVerdict waits for a commit in progress, with l.mu released meanwhile.
+func (l *load) awaitVerdict() {
+	for l.state == stateCommitting {
+		verdict := l.verdict
+		l.mu.Unlock()
+		<-verdict
+		l.mu.Lock()
+	}
+}
+
+// finish commits the load, or learns how another request's commit went. The
+// result is nil only if the table holds the load. It goes on if the client
+// leaves, who has after all sent everything.
+func (l *load) finish() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.noteArrival()
+	switch {
+	case l.target == nil:
+	case l.state == stateCommitting:
+		l.awaitVerdict()
+	case l.senders > 0:
+		return statusErrorf(http.StatusConflict, "the load is still open, with %d of its requests in flight: commit once they are answered", l.senders)
+	default:
+		l.runCommit()
+	}
+	if l.state == stateCommitted {
+		return nil
+	}
+	return l.errNotOpen()
+}
+
+// runCommit is called with l.mu held, and releases it while it works.
+func (l *load) runCommit() {
+	t, start := l.target, time.Now()
+	l.state, l.verdict = stateCommitting, make(chan struct{})
+	defer close(l.verdict)
+	l.mu.Unlock()
+	commit, err := l.commitAndSettle(t)
+	l.mu.Lock()
+	l.commit, l.commitTime = commit, l.commitTime+time.Since(start)
+	switch unknown := errors.Is(err, table.ErrUnknownOutcome); {
+	case err == nil:
+		l.registry.rows.Add(commit.Rows)
+		l.end(stateCommitted, nil)
+	case unknown && !l.oneShot && l.abortedAs == "":
+		l.state, l.cause = stateUnknown, err
+		l.restartIdle()
+	case unknown:
+		l.end(stateUnknown, err)
+	case l.abortedAs != "":
+		l.end(l.abortedAs, context.Cause(l.ctx))
+	default:
+		l.end(stateFailed, err)
+	}
+}
+
+func (l *load) commitAndSettle(t *target) (commit table.Commit, err error) {
+	defer recoverInto(&err, l.registry.logger, table.ErrUnknownOutcome)
+	if err := l.checkFiltered(t); err != nil {
+		return commit, err
+	}
+	w, _, err := l.begin(t, nil)
+	if err != nil {
+		return commit, err
+	}
+	commit, err = w.Commit(l.ctx)
+	// Not even a cancelled load is left in doubt without asking again.
+	for try := 0; try < settleTries && errors.Is(err, table.ErrUnknownOutcome); try++ {
+		time.Sleep(time.Duration(try*try) * settlePause)
+		ctx, cancel := context.WithTimeout(context.Background(), settleTimeout)
+		commit, err = w.Commit(ctx)
+		cancel()
+	}
+	return commit, err
+}
+
+// checkFiltered fails if the rows so far hold more bad ones than the load allows.
+func (l *load) checkFiltered(t *target) error {
+	bad, first := l.rejects.summary()
+	if all := bad + l.rows.Load(); bad > 0 && float64(bad)/float64(all) > t.maxFiltered {
+		return statusErrorf(http.StatusUnprocessableEntity, "there are too many filtered rows: %d of the %d read, and max_filter_ratio is %v; the first is in %s",
+			bad, all, t.maxFiltered, first)
+	}
+	return nil
+}
