@@ -5,8 +5,10 @@ import (
 	"sync"
 )
 
-// readBuffer keeps fetched blocks of open files, dropping the least recently
-// used. A block never changes once it is in.
+// readBuffer keeps fetched blocks of open files. It drops first those that have
+// just been read through, since a scan will not be back for them but still needs
+// a block for each column, and then the least recently used. A block's bytes
+// never change once they are in.
 type readBuffer struct {
 	limit int64
 
@@ -20,22 +22,39 @@ type bufferedBlock struct {
 	file  *file
 	index int64
 	data  []byte
+	read  int // bytes handed out
 }
 
-// get returns a block, or nil.
-func (b *readBuffer) get(f *file, index int64) []byte {
+func (b *readBuffer) has(f *file, index int64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.files[f][index] != nil
+}
+
+// get returns a block of which n bytes are to be read, or nil.
+func (b *readBuffer) get(f *file, index int64, n int) []byte {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	e := b.files[f][index]
 	if e == nil {
 		return nil
 	}
-	b.recent.MoveToFront(e)
-	return e.Value.(*bufferedBlock).data
+	return b.touch(e, n)
 }
 
-// put consumes data.
-func (b *readBuffer) put(f *file, index int64, data []byte) {
+func (b *readBuffer) touch(e *list.Element, n int) []byte {
+	block := e.Value.(*bufferedBlock)
+	unread := len(block.data) - block.read
+	if block.read += n; unread > 0 && n >= unread {
+		b.recent.MoveToBack(e)
+	} else {
+		b.recent.MoveToFront(e)
+	}
+	return block.data
+}
+
+// put consumes data, of which n bytes have been read.
+func (b *readBuffer) put(f *file, index int64, data []byte, n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if f.closed.Load() || len(data) == 0 || b.files[f][index] != nil {
@@ -47,7 +66,9 @@ func (b *readBuffer) put(f *file, index int64, data []byte) {
 	if b.files[f] == nil {
 		b.files[f] = make(map[int64]*list.Element)
 	}
-	b.files[f][index] = b.recent.PushFront(&bufferedBlock{f, index, data})
+	e := b.recent.PushFront(&bufferedBlock{file: f, index: index, data: data})
+	b.files[f][index] = e
+	b.touch(e, n)
 	for b.size += int64(len(data)); b.size > b.limit; {
 		b.remove(b.recent.Back())
 	}

@@ -50,7 +50,7 @@ func (s *Store) Open(ctx context.Context, name string) (storage.File, error) {
 			return err
 		}
 		f = s.newFile(name, r.etag, r.size)
-		s.buffer.put(f, tailBlock, tail)
+		s.buffer.put(f, tailBlock, tail, 0)
 		return nil
 	})
 	if refusedWith(err, http.StatusRequestedRangeNotSatisfiable) || errors.Is(err, errNoRanges) {
@@ -159,7 +159,7 @@ func (f *file) read(ctx context.Context, p []byte, off int64) error {
 	if err := storage.CheckRange(f.name, f.size, off, len(p)); err != nil {
 		return errors.Unwrap(err)
 	}
-	tail := f.store.buffer.get(f, tailBlock)
+	tail := f.store.buffer.get(f, tailBlock, 0)
 	if start := f.size - int64(len(tail)); off >= start {
 		copy(p, tail[off-start:])
 		return nil
@@ -172,18 +172,18 @@ type blocks struct{ *file }
 
 func (b blocks) ID() string { return b.id }
 
-func (b blocks) Has(index int64) bool { return b.store.buffer.get(b.file, index) != nil }
+func (b blocks) Has(index int64) bool { return b.store.buffer.has(b.file, index) }
 
 func (b blocks) Load(index int64, p []byte, off int) bool {
-	block := b.store.buffer.get(b.file, index)
+	block := b.store.buffer.get(b.file, index, len(p))
 	if block != nil {
 		copy(p, block[off:])
 	}
 	return block != nil
 }
 
-func (b blocks) Keep(index int64, block []byte, _, _ int) {
-	b.store.buffer.put(b.file, index, bytes.Clone(block))
+func (b blocks) Keep(index int64, block []byte, _, n int) {
+	b.store.buffer.put(b.file, index, bytes.Clone(block), n)
 }
 
 // Plan reads ahead as far as the file has been read in a row, so that at most

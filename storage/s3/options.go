@@ -56,8 +56,9 @@ type Options struct {
 	// 10,000 parts, so their size doubles after each thousand.
 	PartSize int
 
-	// ReadBuffer bounds the fetched bytes kept for all open files; 64 MiB by
-	// default and at least 16 MiB.
+	// ReadBuffer bounds the fetched bytes kept for all open files; 128 MiB by
+	// default and at least 16 MiB. A scan fetches some blocks twice unless this
+	// holds one row group, or 2 MiB for each column that it reads.
 	ReadBuffer int64
 }
 
@@ -68,7 +69,7 @@ func (o Options) withDefaults() (Options, error) {
 	o.Backoff = cmp.Or(o.Backoff, 100*time.Millisecond)
 	o.StallTimeout = cmp.Or(o.StallTimeout, 30*time.Second)
 	o.PartSize = cmp.Or(o.PartSize, 8<<20)
-	o.ReadBuffer = cmp.Or(o.ReadBuffer, 64<<20)
+	o.ReadBuffer = cmp.Or(o.ReadBuffer, 128<<20)
 	switch {
 	case o.Attempts < 0 || o.Backoff < 0 || o.StallTimeout < 0:
 		return o, errors.New("s3: Attempts, Backoff and StallTimeout cannot be negative")

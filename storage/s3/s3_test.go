@@ -217,6 +217,23 @@ func TestTheReadBufferIsBounded(t *testing.T) {
 	assert.Len(t, server.Take(), 1)
 }
 
+func TestInterleavedColumnsAreFetchedOnce(t *testing.T) {
+	const columns, chunk, window = 7, 3<<20 + 300_000, 300_000
+	server := s3test.New(t)
+	store := server.Store(t, func(o *s3.Options) { o.ReadBuffer = 16 << 20 })
+	require.NoError(t, store.Put(t.Context(), "f", make([]byte, columns*chunk)))
+	f, err := store.OpenLazily(t.Context(), "f")
+	require.NoError(t, err)
+	defer f.Close()
+	p := make([]byte, window)
+	for off := 0; off < chunk; off += window {
+		for col := range columns {
+			require.NoError(t, f.ReadAt(t.Context(), p[:min(window, chunk-off)], int64(col*chunk+off)))
+		}
+	}
+	assert.EqualValues(t, columns*chunk, store.Stats().BytesReceived)
+}
+
 func TestACutReadGoesOnWhereItStopped(t *testing.T) {
 	server := s3test.New(t)
 	store, data := server.Store(t), storetest.Bytes(3, 2<<20)
