@@ -64,4 +64,6 @@ until ready; do
 done
 
 "$weed" version | sed -n 1p
-COWSEG_S3_ENDPOINT=$endpoint go test -count=1 ./storage/s3/ ./storage/cache/ "$@"
+export COWSEG_S3_ENDPOINT=$endpoint
+go test -count=1 ./storage/s3/ ./storage/cache/ "$@"
+go test -count=1 ./cmd/cowseg/ -run OnS3 "$@"

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/cowseg/cowseg/internal/output"
+	"github.com/cowseg/cowseg/storage/cache"
 )
 
 // version is set by the linker for a release.
@@ -21,7 +22,8 @@ var version string
 // app is one run of the command.
 type app struct {
 	stdout, stderr io.Writer
-	started        bool // the command line was accepted
+	started        bool         // the command line was accepted
+	cache          *cache.Cache // set by openStore, if it opened one
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -50,6 +52,7 @@ A TABLE is a folder, or s3://bucket/prefix.`,
 		a.vacuumCommand(),
 		a.inspectCommand(),
 		a.verifyCommand(),
+		a.cacheCommand(),
 	} {
 		a.markStart(cmd)
 		root.AddCommand(cmd)
