@@ -136,9 +136,11 @@ func (s *session) recordSmallUpdate(n int, ours *contender, peers []*contender) 
 	}
 }
 
-// The first of each list is the fastest over the three stages.
+// The first of each list did best over the three stages.
 var (
-	pebbleCandidates = []peer.PebbleSettings{{Tuned: true, SkipWAL: true}, {Tuned: true}, {}}
+	pebbleCandidates = []peer.PebbleSettings{
+		{Tuned: true, Writers: 2}, {Tuned: true, Writers: 1}, {Tuned: true, SkipWAL: true, Writers: 1}, {Writers: 1},
+	}
 	duckDBCandidates = []peer.DuckDBSettings{{}, {Uncompressed: true}, {Replace: true}}
 )
 

@@ -4,6 +4,7 @@ package main
 // write its function in a file of its own and name it here.
 func measures() []measure {
 	wide, narrow, flights := (*session).sortedWide, (*session).narrow, (*session).real
+	arriving := func(s *session) (*dataset, error) { return s.wide(s.scaled(memtableRows / 2)) }
 	return []measure{
 		{"write/narrow/snappy", "one segment from memory to tmpfs, against the Parquet writers", 1, measureWrite(narrow, "snappy", 2, 1.05)},
 		{"write/narrow/zstd", "the same with zstd", 1, measureWrite(narrow, "zstd", 2, 1.10)},
@@ -18,9 +19,13 @@ func measures() []measure {
 		{"flush/binlog/disk", "the same, durable on disk", 2, measureBinlog("durable on disk", (*session).onDisk, 0.8)},
 		{"flush/heap", "heap allocated in a steady flush", 2, measureHeap},
 		{"changes", "the change scanner's rows a second", 2, measureChanges},
+		{"csv/wide107", "CSV to a table without a key, against DuckDB's CSV to Parquet", 2, measureCSV(arriving, "wide107")},
+		{"csv/real", "the same on the flights", 2, measureCSV(flights, "real")},
 		{"keyed/load", "1M rows into a durable table with a change log, against Pebble and DuckDB", 2, measureKeyed},
 		{"keyed/update-100k", "then 100k updates, with before images", 2, nil},
 		{"keyed/update-1k", "then 1k updates", 2, nil},
+		{"scale/load", "the command's load of 10M rows against 1M: time and peak RSS", 2, measureScale},
+		{"scale/update-1k", "1k updates on the larger table against the smaller", 2, nil},
 		{"commits", "10,000 small durable commits, with compaction and a follower", 2, measureCommits},
 	}
 }

@@ -75,7 +75,10 @@ func (s *session) retired(c *contender, field []*contender) bool {
 	for _, l := range c.laps {
 		used += l.elapsed
 	}
-	return used >= s.allowance || c.peer && slices.ContainsFunc(field, func(rival *contender) bool {
+	if !c.peer {
+		return used >= 2*s.allowance
+	}
+	return used >= s.allowance || slices.ContainsFunc(field, func(rival *contender) bool {
 		return rival.peer && slices.Min(c.seconds()) > farBehind*median(rival.seconds())
 	})
 }

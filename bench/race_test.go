@@ -39,7 +39,7 @@ func TestTheAllowanceSparesOnlySlowPeersAndLongRuns(t *testing.T) {
 	var turns string
 	ours := scripted("o", false, &turns, 1, 1, 1, 1)
 	near, far := scripted("n", true, &turns, 4, 4, 4, 4), scripted("x", true, &turns, 9)
-	fast, long := scripted("f", true, &turns, 3, 3, 3, 3), scripted("l", false, &turns, 20, 20)
+	fast, long := scripted("f", true, &turns, 3, 3, 3, 3), scripted("l", false, &turns, 30, 30)
 	require.NoError(t, s.race(ours, near, far, fast, long))
 	assert.Equal(t, "onxfl"+"onfl"+"onf"+"onf", turns)
 	assert.Equal(t, 2, speed{work: 1}.figure(ours, long).Baseline.Rounds)

@@ -6,15 +6,15 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/cowseg/cowseg/block"
-	"github.com/cowseg/cowseg/column"
-	"github.com/cowseg/cowseg/internal/bitmap"
 	"github.com/cowseg/cowseg/internal/workload"
 )
 
@@ -23,8 +23,10 @@ type PebbleSettings struct {
 	// Tuned departs from Pebble's defaults: bloom filters, no compression,
 	// large memtables and cache, and compactions put off.
 	Tuned bool
-	// SkipWAL makes a large load durable by a flush, not by the write-ahead log.
+	// SkipWAL makes a load durable by a flush, not by the write-ahead log.
 	SkipWAL bool
+	// Writers is the number of goroutines that share a load.
+	Writers int
 }
 
 // PebbleTable is a Keyed of rows as bytes. For each row it gets the old one,
@@ -32,10 +34,8 @@ type PebbleSettings struct {
 // batches, so unlike the others it is not atomic.
 type PebbleTable struct {
 	db       *pebble.DB
-	dir      string
 	settings PebbleSettings
-	walOff   bool
-	entries  uint64
+	entries  atomic.Uint64
 }
 
 // The first bytes of keys.
@@ -43,13 +43,8 @@ const logSpace, rowSpace = 'l', 'r'
 
 // NewPebbleTable makes a store in dir.
 func NewPebbleTable(dir string, settings PebbleSettings) (*PebbleTable, error) {
-	t := &PebbleTable{dir: dir, settings: settings}
-	return t, t.open()
-}
-
-func (t *PebbleTable) open() (err error) {
-	options := &pebble.Options{FormatMajorVersion: pebble.FormatNewest, Logger: quietLogger{pebble.DefaultLogger}, DisableWAL: t.walOff}
-	if t.settings.Tuned {
+	options := &pebble.Options{FormatMajorVersion: pebble.FormatNewest, Logger: quietLogger{pebble.DefaultLogger}, DisableWAL: settings.SkipWAL}
+	if settings.Tuned {
 		options.CacheSize = 2 << 30
 		options.MemTableSize = 256 << 20
 		options.MemTableStopWritesThreshold = 4
@@ -60,28 +55,19 @@ func (t *PebbleTable) open() (err error) {
 		options.Levels[0].BlockSize, options.Levels[0].IndexBlockSize = 16<<10, 256<<10
 		options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	}
-	t.db, err = pebble.Open(t.dir, options)
-	return err
+	db, err := pebble.Open(dir, options)
+	return &PebbleTable{db: db, settings: settings}, err
 }
 
 type quietLogger struct{ pebble.Logger }
 
 func (quietLogger) Infof(string, ...any) {}
 
-type pebbleRow struct{ key, value []byte }
-
 // Upsert implements Keyed. Turning the rows into bytes is not timed.
 func (t *PebbleTable) Upsert(batches []block.View) (time.Duration, error) {
-	const rowsPerBatch = 2048
 	var rows []pebbleRow
 	for _, b := range batches {
 		rows = append(rows, encodeRows(b)...)
-	}
-	if walOff := t.settings.SkipWAL && len(rows) > rowsPerBatch; walOff != t.walOff {
-		t.walOff = walOff
-		if err := errors.Join(t.db.Close(), t.open()); err != nil {
-			return 0, err
-		}
 	}
 	runtime.GC()
 	start := time.Now()
@@ -89,25 +75,44 @@ func (t *PebbleTable) Upsert(batches []block.View) (time.Duration, error) {
 		// In key order, gets share blocks and files do not overlap.
 		slices.SortFunc(rows, func(a, b pebbleRow) int { return bytes.Compare(a.key, b.key) })
 	}
+	var writers errgroup.Group
+	for share := range slices.Chunk(rows, len(rows)/t.settings.Writers+1) {
+		writers.Go(func() error { return t.write(share) })
+	}
+	err := errors.Join(writers.Wait(), t.sync())
+	elapsed := time.Since(start)
+	t.settle()
+	return elapsed, err
+}
+
+// settle waits for flushes and compactions, which would otherwise run during
+// the next contender's turn. Their remaining time is charged to nobody.
+func (t *PebbleTable) settle() {
+	for m := t.db.Metrics(); m.Flush.NumInProgress+m.Compact.NumInProgress > 0; m = t.db.Metrics() {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func (t *PebbleTable) write(rows []pebbleRow) error {
+	const rowsPerBatch = 256
 	batch := t.db.NewBatch()
 	defer batch.Close()
 	for chunk := range slices.Chunk(rows, rowsPerBatch) {
 		for _, row := range chunk {
 			if err := t.upsert(batch, row); err != nil {
-				return 0, err
+				return err
 			}
 		}
 		if err := batch.Commit(pebble.NoSync); err != nil {
-			return 0, err
+			return err
 		}
 		batch.Reset()
 	}
-	err := t.sync()
-	return time.Since(start), err
+	return nil
 }
 
 func (t *PebbleTable) sync() error {
-	if t.walOff {
+	if t.settings.SkipWAL {
 		return t.db.Flush()
 	}
 	return t.db.LogData(nil, pebble.Sync)
@@ -121,74 +126,13 @@ func (t *PebbleTable) upsert(batch *pebble.Batch, row pebbleRow) error {
 	} else if !errors.Is(err, pebble.ErrNotFound) {
 		return err
 	}
-	t.entries++
 	entry := batch.SetDeferred(9, 4+len(before)+len(row.value))
 	entry.Key[0] = logSpace
-	binary.BigEndian.PutUint64(entry.Key[1:], t.entries)
+	binary.BigEndian.PutUint64(entry.Key[1:], t.entries.Add(1))
 	binary.LittleEndian.PutUint32(entry.Value, uint32(len(before)))
 	copy(entry.Value[4:], before)
 	copy(entry.Value[4+len(before):], row.value)
 	return errors.Join(entry.Finish(), batch.Set(row.key, row.value, nil))
-}
-
-// encodeRows gives each row a bitmap of its NULLs and then its other values,
-// a string after its length in one byte: the workloads have no longer ones.
-func encodeRows(b block.View) []pebbleRow {
-	columns := b.Schema().Len()
-	room := (columns + 7) / 8
-	sizes := make([]int, b.Len())
-	for col := range columns {
-		v := b.Column(col)
-		room += max(v.Type().Width(), 1)
-		if v.Type().Kind() == column.String {
-			offsets := v.UnsafeOffsets()
-			for i := range sizes {
-				sizes[i] += int(offsets[i+1] - offsets[i])
-			}
-		}
-	}
-	rows := make([]pebbleRow, b.Len())
-	for i := range rows {
-		rows[i].key = append([]byte{rowSpace}, b.Column(0).UnsafeBytesAt(i)...)
-		rows[i].value = make([]byte, (columns+7)/8, room+sizes[i])
-	}
-	const rowsInCache = 256
-	for from := 0; from < len(rows); from += rowsInCache {
-		to := min(from+rowsInCache, len(rows))
-		for col := range columns {
-			appendColumn(rows[from:to], col, b.Column(col).Slice(from, to))
-		}
-	}
-	return rows
-}
-
-func appendColumn(rows []pebbleRow, col int, v column.View) {
-	var data []byte
-	var offsets []int32
-	kind, width := v.Type().Kind(), v.Type().Width()
-	if kind == column.String {
-		offsets = v.UnsafeOffsets()
-	}
-	if kind != column.Bool {
-		data = v.UnsafeBytes()
-	}
-	validity, first := v.UnsafeValidity()
-	for i := range rows {
-		value := rows[i].value
-		switch {
-		case validity != nil && !bitmap.Get(validity, first+i):
-			value[col/8] |= 1 << (col % 8)
-		case width > 0:
-			value = append(value, data[i*width:][:width]...)
-		case kind == column.String:
-			value = append(append(value, byte(offsets[i+1]-offsets[i])), data[offsets[i]:offsets[i+1]]...)
-		case v.Bool(i):
-			value = append(value, 1)
-		default:
-			value = append(value, 0)
-		}
-		rows[i].value = value
-	}
 }
 
 func digestOfRow(value []byte) workload.Digest {

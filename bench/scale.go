@@ -1,0 +1,148 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cowseg/cowseg/bench/peer"
+	"github.com/cowseg/cowseg/bench/report"
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/internal/workload"
+)
+
+// arrowFile is some rows of wide107, as input for the command.
+type arrowFile struct {
+	path   string
+	digest workload.Digest
+}
+
+// commandLoad is a load by the command into a new table.
+type commandLoad struct {
+	contender
+	dir    string
+	digest workload.Digest
+	peak   int64 // resident bytes, the most of any round
+}
+
+// measureScale loads one million rows and ten million with the command, under
+// the same memory budget, and then updates a thousand rows of each table.
+func measureScale(s *session) error {
+	s.dropDataset()
+	files, err := s.writeArrowFiles(10, s.scaled(1_000_000))
+	if err != nil {
+		return err
+	}
+	large, small := s.commandLoad(files), s.commandLoad(files[:1])
+	if err := s.loadAtScale(large, small); err != nil {
+		return err
+	}
+	for _, f := range files {
+		if err := remove(f.path); err != nil {
+			return err
+		}
+	}
+
+	n := min(1000, int(small.digest.Rows))
+	var field []*contender
+	var checks []func() error
+	for _, l := range []*commandLoad{large, small} {
+		t, err := s.openTable(l.dir)
+		if err != nil {
+			return err
+		}
+		u := newUpdater(t, l.digest)
+		field = append(field, u.contender(l.name, n))
+		checks = append(checks, func() error { return t.checkRows(u.want.Rows) })
+	}
+	if s.stage("scale/update-1k") {
+		if err := errors.Join(s.warmUp(field...), s.race(field...)); err != nil {
+			return err
+		}
+		s.record(timesAsLong("update "+report.Count(n)+" random rows of a table ten times as large", "ms", 1e3, 3, field[0], field[1]))
+	}
+	return errors.Join(checks[0](), checks[1]())
+}
+
+func (s *session) loadAtScale(large, small *commandLoad) error {
+	if !s.stage("scale/load") {
+		return s.warmUp(&small.contender, &large.contender)
+	}
+	if err := s.race(&small.contender, &large.contender); err != nil {
+		return err
+	}
+	s.record(timesAsLong("load of ten times the rows, --memory 512MiB", "s", 1, 12, &large.contender, &small.contender))
+	for _, l := range []*commandLoad{small, large} {
+		if l.peak > 0 {
+			s.record(report.Figure{
+				Title: "peak RSS of the load of " + l.name, Unit: "MiB",
+				Ours:   report.Reading{Name: report.Us, Value: float64(l.peak) / (1 << 20), Rounds: len(l.laps)},
+				Target: report.Target{AtMost: 800},
+			})
+		}
+	}
+	return nil
+}
+
+func timesAsLong(title, unit string, perSecond, atMost float64, large, small *contender) report.Figure {
+	return report.Figure{
+		Title: title, Unit: unit,
+		Ours: large.reading(perSecond * median(large.seconds())), Baseline: small.reading(perSecond * median(small.seconds())),
+		Ratio: timeRatio(large, small), Target: report.Target{AtMost: atMost},
+	}
+}
+
+func (s *session) commandLoad(files []arrowFile) *commandLoad {
+	l := &commandLoad{dir: s.onDisk()}
+	args := []string{"load", l.dir, "--key", "trace_id", "--memory", "512MiB", "--format", "arrow"}
+	for _, f := range files {
+		args, l.digest = append(args, f.path), l.digest.Plus(f.digest)
+	}
+	l.name = report.Count(int(l.digest.Rows)) + " rows"
+	l.run = func(int) (lap, error) {
+		if err := remove(l.dir); err != nil {
+			return lap{}, err
+		}
+		elapsed, peak, err := s.runCommand(args...)
+		if err != nil {
+			return lap{}, err
+		}
+		l.peak = max(l.peak, peak)
+		size, err := sizeOf(l.dir)
+		return lap{elapsed, size}, err
+	}
+	return l
+}
+
+// writeArrowFiles writes consecutive rows of wide107: on tmpfs if memory can
+// spare the room, so that the disk has only the load's own writes to serve.
+func (s *session) writeArrowFiles(count, rowsEach int) ([]arrowFile, error) {
+	const kibPerRow = 1
+	folder := s.inMemory
+	if kib, ok := procKiB("/proc/meminfo", "MemAvailable"); ok && kib < int64(count*rowsEach)*kibPerRow*3/2 {
+		fmt.Fprintln(s.out, "memory is short, so the input goes on the disk")
+		folder = s.onDisk
+	}
+	files := make([]arrowFile, count)
+	var writers errgroup.Group
+	writers.SetLimit(s.threads)
+	for i := range files {
+		f, g := &files[i], wide107()
+		f.path = folder()
+		writers.Go(func() error {
+			err := peer.WriteIPC(f.path, g.Schema(), func(yield func(block.View) bool) {
+				for b := range g.Batches(i*rowsEach, (i+1)*rowsEach) {
+					f.digest = f.digest.Plus(workload.DigestOf(b.View()))
+					more := s.ctx.Err() == nil && yield(b.View())
+					b.Release()
+					if !more {
+						return
+					}
+				}
+			})
+			return errors.Join(err, s.ctx.Err())
+		})
+	}
+	return files, writers.Wait()
+}
