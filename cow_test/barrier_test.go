@@ -22,7 +22,7 @@ import (
 	"github.com/cowseg/cowseg/storage"
 )
 
-const awkwardFields = "id int64, f32 float32, f64 float64, i32 int32, i64 int64, " +
+const awkwardFields = "id int64, f32 float32, f64 float64, i32 int32, i64 int64, no_nulls float64 not null, " +
 	"in_list list<float64>, in_struct struct<x float32, y int8>, in_map map<string, float64>"
 
 // awkwardBlock has ascending keys, so that the writers read its very memory. A third
@@ -33,7 +33,7 @@ func awkwardBlock(t *testing.T, rows int) *block.Block {
 	for i := range values {
 		values[i] = make(testkit.Row, s.Len())
 		for c, f := range s.Fields() {
-			if r.IntN(4) > 0 {
+			if !f.Nullable || r.IntN(4) > 0 {
 				values[i][c] = testkit.RandomValue(r, f.Type)
 			}
 		}
