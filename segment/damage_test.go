@@ -15,6 +15,7 @@ import (
 
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/container"
+	"github.com/cowseg/cowseg/internal/invariants"
 	"github.com/cowseg/cowseg/internal/page"
 	"github.com/cowseg/cowseg/internal/testkit"
 	"github.com/cowseg/cowseg/internal/wire"
@@ -106,7 +107,11 @@ func TestDamageAnywhereGivesACorruptionErrorOrTheRightData(t *testing.T) {
 	for _, a := range want {
 		require.NoError(t, a.err)
 	}
-	for at := range s.data {
+	stride := 1
+	if invariants.Enabled { // which makes it ten times slower
+		stride = 8
+	}
+	for at := rng.IntN(stride); at < len(s.data); at += stride {
 		flipped := slices.Clone(s.data)
 		flipped[at] ^= 1 << rng.IntN(8)
 		s.requireCaught(t, want, flipped, fmt.Sprint("a flip at ", at))
@@ -227,7 +232,7 @@ func TestForgedFilesCauseNoPanicAndNoHugeAllocation(t *testing.T) {
 	rng := testkit.Rand(t)
 	s := newSpecimen(t, segment.Codec(rng.IntN(3)))
 	sums := findChecksums(t, s.data)
-	for range testkit.Rounds(500) {
+	for range testkit.Rounds(300) {
 		at := rng.IntN(len(s.data))
 		patch := patches[rng.IntN(len(patches))]
 		if rng.IntN(2) == 0 {

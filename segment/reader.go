@@ -94,7 +94,17 @@ func openFile(ctx context.Context, name string, from storage.File) (*file, error
 		return nil, malformed(errNoKeyIndex)
 	}
 	f.groups, f.runs = make([]groupState, len(layout.Groups)), make([]runState, len(layout.Tombstones))
+	var rowWidth int64
+	for i := range f.leaves {
+		if f.leaves[i].Flat() {
+			rowWidth += int64(f.leaves[i].Type.Width())
+		}
+	}
 	for i, g := range layout.Groups {
+		// RawBytes sizes the batches of a scan, so it must cover what the schema implies.
+		if g.RawBytes/int64(g.Rows) < rowWidth {
+			return nil, malformed(fmt.Errorf("row group %d is smaller than its rows", i))
+		}
 		if len(g.Chunks) != len(f.leaves) {
 			return nil, malformed(fmt.Errorf("row group %d has %d chunks for %d leaves", i, len(g.Chunks), len(f.leaves)))
 		}

@@ -263,6 +263,13 @@ func TestConsecutiveKeysAreFoundWithoutAFilterOrAPage(t *testing.T) {
 	require.Zero(t, r.Stats().PagesRead)
 	require.Less(t, r.Describe().KeyIndexBytes, int64(50))
 	require.NoError(t, r.Verify(ctx))
+
+	r = open(t, writeWith(t, schema, segment.Options{}, func(w *segment.Writer) {
+		require.NoError(t, w.WriteTombstones(testkit.Block(t, schema, rows[1:3]...).View()))
+	}))
+	hits, err = r.Lookup(ctx, segment.NewKeySet(keys), segment.RowSet{})
+	require.NoError(t, err)
+	requireHits(t, []segment.Hit{{Key: 1, Tombstone: true}, {Key: 2, Tombstone: true}}, hits)
 }
 
 func TestAReaderServesManyGoroutines(t *testing.T) {
@@ -286,6 +293,30 @@ func TestAReaderServesManyGoroutines(t *testing.T) {
 		})
 	}
 	require.NoError(t, readers.Wait())
+}
+
+func TestALargeDictionaryIsReadAndCheckedInPart(t *testing.T) {
+	testkit.NoLeaks(t)
+	schema := testkit.Schema(t, "v float64")
+	const distinct = 18_000 // more than one block of zstd's
+	rng := testkit.Rand(t)
+	b := build(t, "v float64", func(e column.Editor) {
+		for range 100_000 {
+			column.AppendValues(e, float64(rng.IntN(distinct))/3)
+		}
+		column.AppendValues(e, -1.5)
+	})
+	for codec := range segment.Codec(3) {
+		data := write(t, segment.Options{Codec: codec}, b)
+		r := open(t, data)
+		testkit.RequireRows(t, []row{b.View().Row(0), b.View().Row(100_000)}, fetch(t, r, []uint32{0, 100_000}, schema))
+		require.Less(t, r.Stats().BytesRead, int64(distinct*8/3))
+
+		data[bytes.Index(data, b.View().Column(0).UnsafeBytesAt(100_000))]++
+		fetch(t, r, []uint32{0}, nil)
+		_, err := r.Fetch(ctx, []uint32{100_000}, nil)
+		require.ErrorIs(t, err, segment.ErrCorrupt)
+	}
 }
 
 func TestDescribeAccountsForEveryByte(t *testing.T) {

@@ -36,15 +36,12 @@ func (s *shape) optional(col int) bool { return !slices.Contains(s.key, col) }
 
 func (s *shape) leavesOf(col int) []leaf.Leaf { return s.leaves[s.firstLeaf[col]:s.firstLeaf[col+1]] }
 
-// integerKeyWidth returns the bytes of a key that is one number of up to 64 bits,
-// or else 0.
-func (s *shape) integerKeyWidth() int {
-	if len(s.key) == 1 {
-		if t := s.schema.Field(s.key[0]).Type; t.Width() <= 8 && t.Kind() != column.FixedBinary {
-			return t.Width()
-		}
+func (s *shape) keyTypes() []column.Type {
+	types := make([]column.Type, len(s.key))
+	for i, col := range s.key {
+		types[i] = s.schema.Field(col).Type
 	}
-	return 0
+	return types
 }
 
 // sequence returns the storage of the sequence column, or nil.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
@@ -91,7 +92,7 @@ func NewWriter(out io.Writer, schema *block.Schema, opts Options) (*Writer, erro
 	}
 	w := &Writer{encoder: encoder, groupRows: opts.RowGroupRows, sink: container.NewSink(out)}
 	w.layout = container.Layout{Schema: string(schemaJSON), Metadata: map[string]string{}, Keyed: len(encoder.key) > 0 && !opts.Unordered}
-	w.keys.Width = encoder.integerKeyWidth()
+	w.keys, w.tombstones.keys = keyindex.NewBuilder(encoder.keyTypes()), keyindex.NewBuilder(encoder.keyTypes())
 	for key, value := range opts.Metadata {
 		w.SetMetadata(key, value)
 	}
@@ -101,11 +102,14 @@ func NewWriter(out io.Writer, schema *block.Schema, opts Options) (*Writer, erro
 	return w, nil
 }
 
-// SetMetadata adds to or replaces in Options.Metadata. A reserved key is an error
-// that the next call returns.
+// SetMetadata adds to or replaces in Options.Metadata. A reserved key, or text
+// that is not UTF-8, is an error that the next call returns.
 func (w *Writer) SetMetadata(key, value string) {
 	if strings.HasPrefix(key, container.ReservedPrefix) {
 		w.end(fmt.Errorf("segment: the metadata key %q is reserved", key))
+	}
+	if !utf8.ValidString(key) || !utf8.ValidString(value) {
+		w.end(fmt.Errorf("segment: the metadata under %q is not UTF-8", key))
 	}
 	w.layout.Metadata[key] = value
 }

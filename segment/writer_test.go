@@ -17,6 +17,7 @@ import (
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/hook"
+	"github.com/cowseg/cowseg/internal/limits"
 	"github.com/cowseg/cowseg/internal/testkit"
 	"github.com/cowseg/cowseg/segment"
 )
@@ -100,12 +101,23 @@ func TestKeysMustAscendUnlessTheFileIsUnordered(t *testing.T) {
 	}
 }
 
+func TestAKeyPastTheLimitIsRefused(t *testing.T) {
+	testkit.NoLeaks(t)
+	key := func(size int) *block.Block {
+		return build(t, "k binary", func(e column.Editor) { require.NoError(t, e.AppendBytes(make([]byte, size))) })
+	}
+	schema := testkit.Schema(t, "k binary", "k")
+	require.NoError(t, writeError(schema, segment.Options{}, key(limits.KeyBytes)))
+	require.ErrorIs(t, writeError(schema, segment.Options{}, key(limits.KeyBytes+1)), column.ErrLimit)
+}
+
 func TestBadOptionsAndBlocksAreClearErrors(t *testing.T) {
 	testkit.NoLeaks(t)
 	schema := testkit.Schema(t, "a int32, l list<int32>")
 	for want, opts := range map[string]segment.Options{
 		"Codec(9)": {Codec: 9}, "PageRows": {PageRows: 1 << 20}, "RowGroupRows": {RowGroupRows: -1},
 		`"b"`: {Indexes: []string{"b"}}, "nested": {Blooms: []string{"l"}}, "reserved": {Metadata: map[string]string{"cowseg.x": ""}},
+		"UTF-8": {Metadata: map[string]string{"x": "\xff"}},
 	} {
 		require.ErrorContains(t, writeError(schema, opts), want)
 	}

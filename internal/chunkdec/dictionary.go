@@ -60,7 +60,7 @@ func (c *Cursor) need(ctx context.Context, ids []uint32, rowsLeft int) error {
 		return container.Damaged(p.Offset, "the dictionary is too short for its entries")
 	}
 	d.strings.Offsets = bufpool.Resize(d.strings.Offsets, n+1)
-	d.strings.Data = bufpool.Resize(d.strings.Data, len(body)+encoding.ShortCopy)
+	d.strings.Data = bufpool.Resize(d.strings.Data, len(body)+encoding.Slack)
 	if c.leaf.Physical == format.FixedLenByteArray {
 		copy(d.strings.Data, body)
 		spaceEvenly(d.strings.Offsets, c.leaf.Width)

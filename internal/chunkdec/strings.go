@@ -45,29 +45,21 @@ func (d *Decoder) readStrings(ctx context.Context, c *Cursor, s *selection, e co
 		return err
 	}
 	copy(data, src.Bytes())
-	spreadOffsets(offsets, src.Offsets, s.valid)
+	d.spreadOffsets(offsets, src.Offsets, s.valid)
 	return nil
 }
 
 // spreadOffsets fills offsets, whose first is set, with the dense ones, repeating
 // one for each NULL.
-func spreadOffsets(offsets, dense []int32, valid []byte) {
-	shift := offsets[0] - dense[0]
+func (d *Decoder) spreadOffsets(offsets, dense []int32, valid []byte) {
 	if valid == nil {
-		for i, end := range dense[:len(offsets)] {
-			offsets[i] = end + shift
-		}
-		return
+		kernel.Deltas(offsets[1:], dense)
+	} else {
+		lengths := scratch[int32](&d.spread, len(dense)-1)
+		kernel.Deltas(lengths, dense)
+		kernel.Expand(offsets[1:], lengths, valid)
 	}
-	n := 0
-	for ends := offsets[1:]; len(ends) > 0; valid = valid[min(8, len(valid)):] {
-		word, group := bitmap.Word(valid, 0), ends[:min(64, len(ends))]
-		for i := range group {
-			n += int(word & 1)
-			group[i], word = dense[n]+shift, word>>1
-		}
-		ends = ends[len(group):]
-	}
+	kernel.PrefixSum(offsets[1:], offsets[0], 0)
 }
 
 func (d *Decoder) gatherStrings(src encoding.Strings, picks []uint32, limit int, s *selection, e column.Editor) error {
@@ -81,7 +73,7 @@ func (d *Decoder) gatherStrings(src encoding.Strings, picks []uint32, limit int,
 		return err
 	}
 	kernel.GatherBytes(data, d.ends, src.Data, d.offsets)
-	spreadOffsets(offsets, d.ends, s.valid)
+	d.spreadOffsets(offsets, d.ends, s.valid)
 	return nil
 }
 

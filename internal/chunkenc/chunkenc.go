@@ -29,7 +29,8 @@ const (
 	PageRows  = 2048
 	smallPage = 7 << 10
 	// pageBytes ends a page of byte arrays early. Reading one row decompresses
-	// its page, and past this size compression gains little.
+	// its page, and past this size compression gains little. Pages that do not
+	// compress take half.
 	pageBytes = 32 << 10
 	// maxScratch is the most scratch space worth keeping for the next chunk.
 	maxScratch = 16 << 20
@@ -156,11 +157,7 @@ func locate(err error, l *leaf.Leaf, parts []column.View) error {
 
 func (e *encoder) encode() error {
 	for e.cutter.More() {
-		limit := pageBytes
-		if e.dict.active {
-			limit = dictionary.MaxBytes / 4
-		}
-		p, err := e.cutter.Next(e.nextPageRows(), limit)
+		p, err := e.cutter.Next(e.nextPageRows(), e.nextPageBytes())
 		if err != nil {
 			return err
 		}
@@ -186,6 +183,16 @@ func (e *encoder) nextPageRows() int {
 		return 2 * PageRows
 	}
 	return PageRows
+}
+
+func (e *encoder) nextPageBytes() int {
+	switch {
+	case e.dict.active:
+		return dictionary.MaxBytes / 4
+	case e.row > 0 && e.table.Pages[len(e.table.Pages)-1].Compressed:
+		return pageBytes
+	}
+	return pageBytes / 2
 }
 
 // encodeLevels sets e.levels to a page's levels, and returns the size of the

@@ -60,7 +60,7 @@ func DecodePlainStrings(dst *Strings, src []byte, n int) error {
 	if n > len(src)/4 {
 		return ErrMalformed
 	}
-	offsets, data := kernel.Resize(dst.Offsets, n+1), kernel.Resize(dst.Data, len(src)+ShortCopy)
+	offsets, data := kernel.Resize(dst.Offsets, n+1), kernel.Resize(dst.Data, len(src)+Slack)
 	offsets[0] = 0
 	end := 0
 	for i := range n {
@@ -71,7 +71,7 @@ func DecodePlainStrings(dst *Strings, src []byte, n int) error {
 		if src = src[4:]; size > len(src) {
 			return ErrMalformed
 		}
-		CopyShort(data[end:], src, size)
+		copyShort(data[end:], src, size)
 		src, end = src[size:], end+size
 		offsets[i+1] = int32(end)
 	}
@@ -79,14 +79,15 @@ func DecodePlainStrings(dst *Strings, src []byte, n int) error {
 	return nil
 }
 
-// ShortCopy is the length up to which CopyShort avoids a call.
-const ShortCopy = 16
+// Slack is the length up to which copyShort avoids a call, and so the spare room
+// that DecodePlainStrings wants in its destination.
+const Slack = 32
 
-// CopyShort copies n bytes, and may copy up to ShortCopy if both slices have them.
-func CopyShort(dst, src []byte, n int) {
-	if n <= ShortCopy && len(dst) >= ShortCopy && len(src) >= ShortCopy {
-		v := *(*[ShortCopy]byte)(src)
-		*(*[ShortCopy]byte)(dst) = v
+// copyShort copies n bytes, and may copy up to Slack if both slices have them.
+func copyShort(dst, src []byte, n int) {
+	if n <= Slack && len(dst) >= Slack && len(src) >= Slack {
+		v := *(*[Slack]byte)(src)
+		*(*[Slack]byte)(dst) = v
 		return
 	}
 	copy(dst, src[:n])
@@ -195,12 +196,12 @@ func (c *StringCodec) DecodeDeltaPrefix(src []byte, n, total, limit int) (String
 	if size > min(limit, math.MaxInt32) {
 		return Strings{}, ErrMalformed
 	}
-	c.data = kernel.Resize(c.data, size+ShortCopy)
+	c.data = kernel.Resize(c.data, size+Slack)
 	var start, end, from int32
 	for i, shared := range c.prefixes {
 		to := c.offsets[i+1]
-		CopyShort(c.data[end:], c.data[start:], int(shared))
-		CopyShort(c.data[end+shared:], suffixes.Data[from:], int(to-from))
+		copyShort(c.data[end:], c.data[start:], int(shared))
+		copyShort(c.data[end+shared:], suffixes.Data[from:], int(to-from))
 		start, end, from = end, end+shared+to-from, to
 		c.offsets[i+1] = end
 	}

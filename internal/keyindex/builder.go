@@ -14,24 +14,34 @@ import (
 	"github.com/cowseg/cowseg/internal/wire"
 )
 
-const (
-	// filterBits for each key give about one false positive in 5,000. A load
-	// probes every segment for every key, and each false positive costs a page.
-	filterBits = 24
-	// maxKey is the longest encoding of a key within the limit.
-	maxKey = 2*limits.KeyBytes + 2*limits.Columns
-)
+// filterBits for each key give about one false positive in 5,000. A load probes
+// every segment for every key, and each false positive costs a page.
+const filterBits = 24
 
-// Builder takes ascending keys, a row group at a time. The zero value is ready.
+// Builder takes ascending keys, a row group at a time.
 type Builder struct {
-	// Width is the bytes of a key that is one integer, or else 0. A row group of
+	// width is the bytes of a key that is one integer, or else 0. A row group of
 	// consecutive integers needs no filter, and so no hashing.
-	Width int
+	width int
+	// maxKey is the longest encoding of a key within the limit.
+	maxKey int
 
 	count       int // over all row groups
 	first, last []byte
 	words       []uint64 // each key's hash, or the key itself if it is an integer
 	fences      []byte
+}
+
+// NewBuilder returns a Builder for keys of these types.
+func NewBuilder(types []column.Type) Builder {
+	if len(types) != 1 {
+		return Builder{maxKey: 2*limits.KeyBytes + 2*len(types)} // if every byte is escaped
+	}
+	b := Builder{maxKey: limits.KeyBytes}
+	if t := types[0]; t.Width() <= 8 && t.Kind() != column.FixedBinary {
+		b.width = t.Width()
+	}
+	return b
 }
 
 // Len returns the keys added since the last Write.
@@ -50,10 +60,10 @@ func (b *Builder) disorder(i int) error {
 // Add takes the next encoded keys, each of which must be above the one before.
 func (b *Builder) Add(keys [][]byte) error {
 	words := b.extend(len(keys))
-	if b.Width > 0 {
+	if b.width > 0 {
 		for i, key := range keys {
-			if len(key) != b.Width {
-				return fmt.Errorf("key %d is not the encoding of an integer of %d bytes", b.count+i, b.Width)
+			if len(key) != b.width {
+				return fmt.Errorf("key %d is not the encoding of an integer of %d bytes", b.count+i, b.width)
 			}
 			words[i] = number(key)
 		}
@@ -64,7 +74,7 @@ func (b *Builder) Add(keys [][]byte) error {
 		if !less(last, key) && b.count+i > 0 {
 			return b.disorder(i)
 		}
-		if len(key) > maxKey {
+		if len(key) > b.maxKey {
 			return &column.LimitError{Limit: "bytes in a key", Max: limits.KeyBytes, Got: int64(len(key))}
 		}
 		words[i], last = bloom.Hash(key), key
@@ -76,7 +86,7 @@ func (b *Builder) Add(keys [][]byte) error {
 // AddColumns is Add for keys that are still in their columns.
 func (b *Builder) AddColumns(columns []column.View) error {
 	rows := columns[0].Len()
-	if b.Width == 8 {
+	if b.width == 8 {
 		var sign uint64
 		if columns[0].Type().Kind() != column.Uint64 {
 			sign = 1 << 63
@@ -118,7 +128,7 @@ func (b *Builder) addedNumbers(numbers []uint64) error {
 
 func (b *Builder) encode(key *[8]byte, number uint64) []byte {
 	binary.BigEndian.PutUint64(key[:], number)
-	return key[8-b.Width:]
+	return key[8-b.width:]
 }
 
 // added takes the bounds and fences from the last n keys.
@@ -148,7 +158,7 @@ func (b *Builder) Write(s *container.Sink) container.KeyIndex {
 func (b *Builder) WriteFilter(s *container.Sink) container.KeyIndex {
 	defer b.Release()
 	index := container.KeyIndex{Min: b.first, Max: bytes.Clone(b.last)}
-	if b.Width > 0 {
+	if b.width > 0 {
 		if number(b.last)-number(b.first) == uint64(len(b.words)-1) {
 			return index
 		}
