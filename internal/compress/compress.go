@@ -16,19 +16,38 @@ import (
 // Codec is format.Snappy, format.Zstd or format.Uncompressed.
 type Codec = format.CompressionCodec
 
-// The zstd types are pooled, not shared, since each limits its own concurrency.
-// With a concurrency of one they start no goroutine.
+// Nothing that is pooled may hold a channel: one that was made inside a
+// testing/synctest bubble crashes the next test to use it. So the encoders are used
+// as streams, which with a concurrency of one need neither channel nor goroutine, and
+// the decoder is made before any test begins.
 var (
 	zstdEncoders = sync.Pool{New: func() any {
-		return must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-			zstd.WithEncoderCRC(false), zstd.WithAllLitEntropyCompression(true), zstd.WithWindowSize(1<<20)))
+		return &zstdEncoder{stream: must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
+			zstd.WithEncoderCRC(false), zstd.WithAllLitEntropyCompression(true), zstd.WithWindowSize(1<<20)))}
 	}}
-	zstdDecoders = sync.Pool{New: func() any {
-		return must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true)))
-	}}
+	zstdDecoder = must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true)))
 )
 
-// must is for constructors that fail only on invalid options.
+type zstdEncoder struct {
+	stream *zstd.Encoder
+	out    []byte
+}
+
+func (e *zstdEncoder) Write(p []byte) (int, error) {
+	e.out = append(e.out, p...)
+	return len(p), nil
+}
+
+func (e *zstdEncoder) append(dst, src []byte) []byte {
+	e.out = dst
+	e.stream.ResetContentSize(e, int64(len(src)))
+	must(e.stream.Write(src))
+	err := e.stream.Close()
+	dst, e.out = e.out, nil
+	return must(dst, err)
+}
+
+// must is for calls that fail only on invalid options, or if their output does.
 func must[T any](v T, err error) T {
 	if err != nil {
 		panic(err)
@@ -42,9 +61,9 @@ func Append(dst, src []byte, codec Codec) []byte {
 		dst = slices.Grow(dst, s2.MaxEncodedLen(len(src)))
 		return dst[:len(dst)+len(s2.EncodeSnappy(dst[len(dst):cap(dst)], src))]
 	}
-	encoder := zstdEncoders.Get().(*zstd.Encoder)
+	encoder := zstdEncoders.Get().(*zstdEncoder)
 	defer zstdEncoders.Put(encoder)
-	return encoder.EncodeAll(src, dst)
+	return encoder.append(dst, src)
 }
 
 // CanExpand reports whether the codec could make size bytes out of compressed.
@@ -85,9 +104,7 @@ func expandSnappy(dst, src []byte) error {
 }
 
 func expandZstd(dst, src []byte) error {
-	decoder := zstdDecoders.Get().(*zstd.Decoder)
-	defer zstdDecoders.Put(decoder)
-	out, err := decoder.DecodeAll(src, dst[:0])
+	out, err := zstdDecoder.DecodeAll(src, dst[:0])
 	if err != nil {
 		return err
 	}
