@@ -49,7 +49,7 @@ func (f *File) openCSV(format Format) error {
 	d.Padded = d.Padded || !o.Exact && t.sample.Padded(d)
 
 	f.names = o.Columns
-	header := o.Header == WithHeader || o.Header == 0 && o.Columns == nil
+	header := o.Header == WithHeader || o.Header == 0 && (o.Columns == nil || !o.Exact && f.beginsWith(d, o.Columns))
 	switch {
 	case !header && f.names != nil:
 	case !header && f.table != nil:
@@ -64,6 +64,12 @@ func (f *File) openCSV(format Format) error {
 	t.csv = &record.CSV{Dialect: d, Width: len(f.names), Lenient: !o.Exact}
 	t.csv.KeepEmptyLines = !o.Exact && (f.table == nil || f.table.Field(0).Nullable && len(f.table.Key()) == 0)
 	return nil
+}
+
+// beginsWith reports whether the first record has these names, which makes it a header.
+func (f *File) beginsWith(d record.Dialect, names []string) bool {
+	first := d.Head(f.text.sample.Data, 1, f.text.sample.Whole)
+	return len(first) == 1 && slices.EqualFunc(first[0].Fields, names, func(a, b string) bool { return squeeze(a) == squeeze(b) })
 }
 
 // readHeader takes the names from the first record, or, unless it is a header,

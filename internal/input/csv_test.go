@@ -109,6 +109,18 @@ func TestDesignOverrulesInference(t *testing.T) {
 	require.ErrorContains(t, readNew(t, Design{Key: []string{"prize"}}, Options{}, "id,price\n1,2\n").err, `"price"`)
 }
 
+func TestGivenZoneMakesInferredTimestampsInstants(t *testing.T) {
+	zone, err := convert.Location("Europe/Paris")
+	require.NoError(t, err)
+	readNew(t, Design{}, Options{Zone: zone}, "at\n2024-07-01 12:00:00\n2024-07-01T12:00:00Z\n").require(t, "2024-07-01T10:00:00Z", "2024-07-01T12:00:00Z")
+}
+
+func TestGivenNamesAreNotLoadedAsARow(t *testing.T) {
+	opts := Options{Columns: []string{"a", "b"}}
+	readNew(t, Design{}, opts, "A,B\nx,y\n").require(t, "x|y")
+	readNew(t, Design{}, opts, "x,y\n").require(t, "x|y")
+}
+
 func TestValueIsConvertedOnlyWhenExact(t *testing.T) {
 	testkit.NoLeaks(t)
 	for _, c := range [][3]string{

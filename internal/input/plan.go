@@ -36,7 +36,7 @@ func (f *File) styles() styler {
 	}
 	return func(g *literal.Guess) literal.Style {
 		own := g.Style()
-		s := literal.Style{Mark: given.Mark, Order: cmp.Or(given.Order, own.Order, file.Order), Wary: file.Wary}
+		s := literal.Style{Mark: given.Mark, Order: cmp.Or(given.Order, own.Order, file.Order), Wary: file.Wary, Placed: f.opts.Zone != nil}
 		if f.text.csv != nil {
 			s.Mark = cmp.Or(given.Mark, own.Mark, file.Mark)
 		}

@@ -195,17 +195,26 @@ func (r *run) booleans() {
 // moments fills a Date, Time or Timestamp column.
 func moments[T int32 | int64](r *run) {
 	out := column.UnsafeExtend[T](r.editor, len(r.cells))
-	ticks := r.ticks()
+	ticks, kind, unit, zoned := r.ticks(), r.typ.Kind(), r.typ.Unit(), r.typ.Zone() != ""
+	wallIsUTC := r.Zone == time.UTC || r.Zone == nil && r.typ.Zone() == "UTC" && !r.Inferred
 	for i, c := range r.cells {
-		out[i] = 0
-		text := c.Text(r.chunk)
-		m, err := literal.ParseMoment(text, r.Style.Order)
-		if err != nil {
-			if text = r.value(i); text == nil {
+		if kind == column.Date {
+			days, ok := literal.PlainDate(c.Text(r.chunk))
+			if out[i] = T(days); ok {
 				continue
 			}
-			m, err = literal.ParseMoment(text, r.Style.Order)
+		} else if seconds, nanos, utc, ok := literal.PlainTimestamp(c.Text(r.chunk)); ok && kind == column.Timestamp && (utc == zoned || wallIsUTC) {
+			v, err := count(seconds, nanos, unit)
+			if out[i] = T(v); err == nil {
+				continue
+			}
 		}
+		out[i] = 0
+		text := r.value(i)
+		if text == nil {
+			continue
+		}
+		m, err := literal.ParseMoment(text, r.Style.Order)
 		var v int64
 		if err == nil {
 			v, err = ticks(m)
@@ -271,7 +280,7 @@ func (r *run) ticks() func(literal.Moment) (int64, error) {
 		switch {
 		case !m.HasDate:
 			return 0, r.errMoment()
-		case r.Inferred && m.HasOffset != zoned:
+		case r.Inferred && m.HasOffset != zoned && r.Zone == nil:
 			return 0, ErrMisfit
 		case !zoned && !m.HasOffset:
 			seconds, nanos := m.Wall()

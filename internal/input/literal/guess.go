@@ -51,6 +51,7 @@ type Guess struct {
 	yes, no              bool
 	dates, clocks        int
 	local, zoned         int
+	placed               bool
 	nanos, farYear       bool
 	dayFirst, monthFirst bool
 }
@@ -190,6 +191,7 @@ func (g *Guess) Merge(o *Guess) {
 	g.nullWord, g.firstOdd = cmp.Or(g.nullWord, o.nullWord), cmp.Or(g.firstOdd, o.firstOdd)
 	g.showsPoint, g.showsComma = g.showsPoint || o.showsPoint, g.showsComma || o.showsComma
 	g.surelyBool, g.yes, g.no = g.surelyBool || o.surelyBool, g.yes || o.yes, g.no || o.no
+	g.placed = g.placed || o.placed
 	g.nanos, g.farYear = g.nanos || o.nanos, g.farYear || o.farYear
 	g.dayFirst, g.monthFirst = g.dayFirst || o.dayFirst, g.monthFirst || o.monthFirst
 }
@@ -220,6 +222,7 @@ func (g Guess) Settled(s Style) Guess {
 	if s.Mark == Comma {
 		g.point = g.comma
 	}
+	g.placed = s.Placed
 	if s.Order != 0 {
 		g.dayFirst, g.monthFirst = false, false
 	}
@@ -247,8 +250,8 @@ func (g *Guess) Verdict() Verdict {
 		return Verdict{Class: Clock, Nanos: g.nanos}
 	case all(g.dates) && stamps:
 		return Verdict{Class: Date}
-	case (all(g.dates+g.local) || all(g.zoned)) && stamps:
-		return Verdict{Class: Timestamp, Nanos: g.nanos, Zoned: g.zoned > 0}
+	case all(g.dates+g.local+g.zoned) && (g.zoned == 0 || all(g.zoned) || g.placed) && stamps:
+		return Verdict{Class: Timestamp, Nanos: g.nanos, Zoned: g.zoned > 0 || g.placed}
 	case (g.odd-g.amounts)*2 < g.values:
 		return Verdict{Class: Text, Spoiler: g.firstOdd}
 	}

@@ -54,8 +54,8 @@ func TestNumberIsNeverRounded(t *testing.T) {
 	require.Equal(t, int64(math.MinInt64), least)
 }
 
-// checkNumber compares the quick parsers with the general one, and that with math/big.
-func checkNumber(t require.TestingT, text []byte) {
+// checkPlain compares the quick parsers with the general one, and that with math/big.
+func checkPlain(t require.TestingT, text []byte) {
 	text = append(slices.Clip(text), "77777777"...)[:len(text)] // as in a chunk
 	var n Number
 	ok := n.Parse(text, Point)
@@ -75,6 +75,14 @@ func checkNumber(t require.TestingT, text []byte) {
 		_, lo, err := n.Scaled(12, 3)
 		require.True(t, ok && err == nil && lo == uint64(max(v, -v)), "%q", text)
 	}
+	m, err := ParseMoment(text, 0)
+	if days, plain := PlainDate(text); plain {
+		require.True(t, err == nil && m.Days == days && !m.HasTime, "%q", text)
+	}
+	if seconds, nanos, utc, plain := PlainTimestamp(text); plain {
+		wall, rest := m.Wall()
+		require.True(t, err == nil && wall == seconds && rest == nanos && m.HasOffset == utc, "%q", text)
+	}
 	if hi, lo, err := n.Scaled(38, 10); ok && err == nil && n.count > 0 {
 		if want, ok := new(big.Rat).SetString(string(text)); ok {
 			got := new(big.Int).Lsh(new(big.Int).SetUint64(hi), 64)
@@ -85,10 +93,10 @@ func checkNumber(t require.TestingT, text []byte) {
 }
 
 func TestQuickParsersAgreeWithTheGeneralOne(t *testing.T) {
-	texts := rapid.SliceOfN(rapid.StringMatching(`-?[0-9]{1,19}(\.[0-9]{0,24})?|0\.0{0,6}[1-9][0-9]{15,17}`), 30, 30)
+	texts := rapid.SliceOfN(rapid.StringMatching(`-?[0-9]{1,19}(\.[0-9]{0,24})?|0\.0{0,6}[1-9][0-9]{15,17}|[0-9]{4}-[01][0-9]-[0-3][0-9:]([T ][0-2][0-9]:[0-6][0-9][:;][0-6][0-9](\.[0-9]{0,10})?Z?)?`), 30, 30)
 	rapid.Check(t, func(t *rapid.T) {
 		for _, text := range texts.Draw(t, "texts") {
-			checkNumber(t, []byte(text))
+			checkPlain(t, []byte(text))
 		}
 	})
 }
@@ -102,7 +110,7 @@ func TestEveryPrintedFloatReadsBack(t *testing.T) {
 				got, err := n.Float(64)
 				require.NoError(t, err, text)
 				require.Equal(t, f, got)
-				checkNumber(t, []byte(text))
+				checkPlain(t, []byte(text))
 			}
 		}
 	})
@@ -113,7 +121,7 @@ func FuzzLiteral(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		checkNumber(t, text)
+		checkPlain(t, text)
 		var g Guess
 		g.Observe(text)
 		m, err := ParseMoment(text, 0)

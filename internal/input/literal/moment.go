@@ -203,11 +203,20 @@ func (c *cursor) date(m *Moment, order Order) error {
 	return ErrDateOrder
 }
 
-var daysBefore = [...]int{0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365}
+var daysBefore = [...]uint{0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365}
 
 func (m *Moment) setDate(year, month, day int) error {
-	if month < 1 || month > 12 || day < 1 {
+	var ok bool
+	if m.Days, ok = civilDays(uint(year), uint(month), uint(day)); !ok {
 		return ErrMoment
+	}
+	return nil
+}
+
+// civilDays returns the days since 1970 of a date, and whether there is such a date.
+func civilDays(year, month, day uint) (int64, bool) {
+	if month-1 >= 12 {
+		return 0, false
 	}
 	before, length := daysBefore[month-1], daysBefore[month]-daysBefore[month-1]
 	if year%4 == 0 && (year%100 != 0 || year%400 == 0) {
@@ -217,12 +226,8 @@ func (m *Moment) setDate(year, month, day int) error {
 			before++
 		}
 	}
-	if day > length {
-		return ErrMoment
-	}
 	const epoch = 719528 // days from the year 0 to 1970
-	m.Days = int64(year*365 + (year+3)/4 - (year+99)/100 + (year+399)/400 + before + day - 1 - epoch)
-	return nil
+	return int64(year*365+(year+3)/4-(year+99)/100+(year+399)/400+before+day-1) - epoch, day-1 < length
 }
 
 func (c *cursor) clock(m *Moment) bool {
