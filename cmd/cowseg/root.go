@@ -53,6 +53,7 @@ A TABLE is a folder, or s3://bucket/prefix.`,
 		a.inspectCommand(),
 		a.verifyCommand(),
 		a.cacheCommand(),
+		a.serveCommand(),
 	} {
 		a.markStart(cmd)
 		root.AddCommand(cmd)

@@ -1,0 +1,135 @@
+//go:build unix
+
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/cowseg/cowseg/internal/server"
+)
+
+// served is a running `cowseg serve`, and a client of it.
+type served struct {
+	t        *testing.T
+	cmd      *exec.Cmd
+	url      string
+	client   *http.Client
+	password string
+}
+
+func startServer(t *testing.T, args ...string) *served {
+	s := &served{t: t, client: &http.Client{Transport: &http.Transport{}}}
+	s.cmd = command(t, append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...)
+	stderr, err := s.cmd.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, s.cmd.Start())
+	line, err := bufio.NewReader(stderr).ReadString('\n')
+	require.NoError(t, err)
+	require.Contains(t, line, "serving ")
+	s.url = strings.TrimSpace(line[strings.LastIndexByte(line, ' '):])
+	return s
+}
+
+func (s *served) text(method, path, body string) string {
+	r, err := http.NewRequestWithContext(s.t.Context(), method, s.url+path, strings.NewReader(body))
+	require.NoError(s.t, err)
+	r.SetBasicAuth("root", s.password)
+	response, err := s.client.Do(r)
+	require.NoError(s.t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	require.NoError(s.t, err)
+	return string(text)
+}
+
+func (s *served) call(method, path, body string) (reply server.Reply) {
+	require.NoError(s.t, json.Unmarshal([]byte(s.text(method, path, body)), &reply))
+	return reply
+}
+
+func (s *served) terminate() {
+	s.client.CloseIdleConnections()
+	require.NoError(s.t, s.cmd.Process.Signal(syscall.SIGTERM))
+	require.NoError(s.t, s.cmd.Wait())
+}
+
+func TestServeKeepsWhatCommittedAndNothingElseAtSIGTERM(t *testing.T) {
+	dir := t.TempDir()
+	tab := filepath.Join(dir, "db", "t")
+	mustRun(t, "", "create", tab, "--schema", "id int64, v string", "--key", "id")
+	s := startServer(t, dir, "--memtable-size", "1KiB", "--shutdown-timeout", "1ms")
+	require.Equal(t, "Success", s.call(http.MethodPut, "/api/db/t/_stream_load", "1\ta\n").Status)
+	committed := filesUnder(t, dir)
+	id := s.call(http.MethodPost, "/api/db/t/_loads", "").LoadID
+	require.Equal(t, "OK", s.call(http.MethodPut, "/api/_loads/"+id, strings.Repeat("2\tnever committed\n", 500)).Status)
+	s.terminate()
+	require.Equal(t, committed, filesUnder(t, dir))
+	require.Equal(t, "id,v\n1,a\n", mustRun(t, "", "scan", tab))
+}
+
+func TestServeSpeaksTLSAndWantsItsPassword(t *testing.T) {
+	dir := t.TempDir()
+	write := func(name string, content []byte) string {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+		return filepath.Join(dir, name)
+	}
+	public, private, err := ed25519.GenerateKey(rand.Reader)
+	require.NoError(t, err)
+	template := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour)}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	require.NoError(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(private)
+	require.NoError(t, err)
+	certificate = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
+	roots := x509.NewCertPool()
+	require.True(t, roots.AppendCertsFromPEM(certificate))
+
+	mustRun(t, "", "create", filepath.Join(dir, "db", "t"), "--schema", "id int64")
+	s := startServer(t, dir, "--password-file", write("password", []byte("secret\n")), "--tls-cert", write("cert", certificate),
+		"--tls-key", write("key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	s.client.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
+	require.Contains(t, s.call(http.MethodPut, "/api/db/t/_stream_load", "1\n").Message, "password")
+	s.password = "secret"
+	require.Equal(t, "Success", s.call(http.MethodPut, "/api/db/t/_stream_load", "1\n").Status)
+	require.Regexp(t, `^https://127\.0\.0\.1:\d+/`, s.call(http.MethodPut, "/api/db/t/_stream_load", "x\n").ErrorURL)
+	s.terminate()
+}
+
+func TestServeRefusesUnsafeOrSenselessFlags(t *testing.T) {
+	t.Setenv(passwordVariable, "")
+	for args, message := range map[string]string{
+		"--listen 0.0.0.0:0":         "needs credentials",
+		"--listen :0":                "needs credentials",
+		"--listen 8040":              "HOST:PORT",
+		"--user ann":                 "needs a password",
+		"--password-file /dev/null":  "is empty",
+		"--tls-cert cert.pem":        "go together",
+		"--tls-cert no --tls-key no": "no such file",
+		"--max-loads 0":              "1 or more",
+		"--idle-timeout 0s":          "more than 0",
+	} {
+		var stderr bytes.Buffer
+		a := &app{stdout: io.Discard, stderr: &stderr}
+		require.NotZero(t, a.run(t.Context(), append([]string{"serve", t.TempDir()}, strings.Fields(args)...)), args)
+		require.Contains(t, stderr.String(), message, args)
+	}
+}
