@@ -91,7 +91,8 @@ func (m *merger) check(ctx context.Context, inputs []MergeInput) error {
 		}
 		sameKey := slices.EqualFunc(w.encoder.key, f.key, func(col, stored int) bool { return cols[col] == stored })
 		sameSequence := schema.Sequence() < 0 && f.schema.Sequence() < 0 || schema.Sequence() >= 0 && cols[schema.Sequence()] == f.schema.Sequence()
-		if w.layout.Keyed && !(f.layout.Keyed && sameKey && sameSequence) || !w.layout.Keyed && len(f.runs) > 0 {
+		alike := f.layout.Keyed && sameKey && sameSequence
+		if w.layout.Keyed && !alike || !w.layout.Keyed && len(f.runs) > 0 {
 			return fmt.Errorf("segment: %s and the output of the merge differ in their key or sequence column", f.name)
 		}
 		m.files = append(m.files, f)

@@ -109,39 +109,41 @@ type run struct {
 	value  uint32
 	packed bool
 	bits   []byte
+	rest   []byte // the runs after it
 }
 
-// next reads the run at the front of src and returns what follows it.
-func (r *run) next(src []byte, width uint) ([]byte, bool) {
-	header, k := binary.Uvarint(src)
+// next moves to the following run, and reports whether there is a sound one.
+func (r *run) next(width uint) bool {
+	header, k := binary.Uvarint(r.rest)
 	if k <= 0 || header < 2 || header > math.MaxUint32 || width > 32 {
-		return nil, false
+		return false
 	}
-	src = src[k:]
+	src := r.rest[k:]
 	r.n, r.packed, r.bits = int(header>>1), header&1 != 0, src
 	size := bitmap.Bytes(int(width))
 	if r.packed {
 		size, r.n = r.n*int(width), r.n*8
 	}
 	if size > len(src) {
-		return nil, false
+		return false
 	}
 	if !r.packed {
 		v := bitmap.Word(src[:size], 0)
 		if v>>width != 0 {
-			return nil, false
+			return false
 		}
 		r.value = uint32(v)
 	}
-	return src[size:], true
+	r.rest = src[size:]
+	return true
 }
 
 // HybridHolds reports whether src is well formed and holds n values. It lets a
 // caller check a count before allocating for it.
 func HybridHolds(src []byte, width uint, n int) bool {
-	var r run
-	for ok := true; n > 0; n -= r.n {
-		if src, ok = r.next(src, width); !ok {
+	r := run{rest: src}
+	for ; n > 0; n -= r.n {
+		if !r.next(width) {
 			return false
 		}
 	}
@@ -150,9 +152,9 @@ func HybridHolds(src []byte, width uint, n int) bool {
 
 // DecodeHybrid fills dst with the first values of src.
 func DecodeHybrid(dst []uint32, src []byte, width uint) error {
-	var r run
-	for ok := true; len(dst) > 0; {
-		if src, ok = r.next(src, width); !ok {
+	r := run{rest: src}
+	for len(dst) > 0 {
+		if !r.next(width) {
 			return ErrMalformed
 		}
 		out := dst[:min(r.n, len(dst))]
@@ -170,9 +172,9 @@ func DecodeHybrid(dst []uint32, src []byte, width uint) error {
 
 // DecodeHybridBits decodes n values of width 1 into the first bits of mask.
 func DecodeHybridBits(mask, src []byte, n int) error {
-	var r run
-	for at, ok := 0, true; at < n; at += r.n {
-		if src, ok = r.next(src, 1); !ok {
+	r := run{rest: src}
+	for at := 0; at < n; at += r.n {
+		if !r.next(1) {
 			return ErrMalformed
 		}
 		if r.packed {
@@ -187,12 +189,12 @@ func DecodeHybridBits(mask, src []byte, n int) error {
 // PickHybrid sets dst[i] to the value at positions[i] without decoding the
 // others. The positions ascend.
 func PickHybrid(dst []uint32, src []byte, width uint, positions []uint32) error {
-	var r run
-	start, ok := 0, true
+	r := run{rest: src}
+	start := 0
 	for i, p := range positions {
 		for int(p) >= start+r.n {
 			start += r.n
-			if src, ok = r.next(src, width); !ok {
+			if !r.next(width) {
 				return ErrMalformed
 			}
 		}
