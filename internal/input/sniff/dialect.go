@@ -75,11 +75,11 @@ func (s Sample) score(rows []record.Row) float64 {
 	}
 	header, width := s.header(rows), usualWidth(rows)
 	names := rows[header].Fields
-	var score float64
-	if s.Known != nil && s.known(names) > 0 {
-		score = 10 * float64(s.known(names)) / float64(len(names))
+	if rows[header].Malformed {
+		return 0
 	}
-	if len(names) < 2 || rows[header].Malformed {
+	score := 2 * float64(s.known(names)) // the table's own names outweigh all else
+	if len(names) < 2 {
 		return score
 	}
 	even := 0

@@ -89,7 +89,7 @@ func (s Sample) header(rows []record.Row) int {
 			return 0
 		default:
 			apart := i+1 < len(rows) && rows[i+1].Line > row.NextLine
-			evident = evident && (apart && count < full || count == 1 && full > 2)
+			evident = evident && (apart && count < full || count == 1 && full > 2 && row.Fields[0] != "")
 		}
 	}
 	return 0

@@ -33,6 +33,7 @@ func TestHeaderIsFound(t *testing.T) {
 		"Report\ncountry,2019,2020\nNA,1.5,2\nNO,2,3\n":       "country¦2019¦2020",
 		",a,b\n0,x,y\n1,z,w\n":                                "¦a¦b",
 		",a\nx,y\nz,w\n":                                      "¦a",
+		",,c\nx,y,z\nu,v,w\n":                                 "¦¦c",
 		"#,name\n1,a\n":                                       "#¦name",
 		"id,name\n1,a,extra\n2,b,extra\n":                     "id¦name",
 		"name,,city\na,b,c\nd,e,f\n":                          "name¦¦city",
@@ -50,6 +51,11 @@ func TestTableNamesSettleTheHeader(t *testing.T) {
 	l, _ := layoutOf(Sample{Data: []byte("People\nname;city\nname;b\n"), Whole: true, Known: known})
 	require.Equal(t, 1, l.Header.Line)
 	require.Len(t, l.Titles, 1)
+
+	for _, text := range []string{`"name","city","other"` + "\na,b,c\n", "name,other,third\n", `"name"; "x"; "y"`} {
+		l, _ = layoutOf(Sample{Data: []byte(text), Whole: true, Known: known})
+		require.Len(t, l.Header.Fields, 3, text)
+	}
 }
 
 func TestDataIsNotTakenForAHeader(t *testing.T) {
