@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -54,8 +53,10 @@ _commit_timestamp. An update is two records: update_preimage, update_postimage.`
 			return err
 		}
 		// Only JSON lines can take a column that is added while they are printed.
-		if f.scanner.Columns = slices.Clone(f.rows.columns); f.rows.columns == nil && f.rows.output.Format != output.JSONLines {
+		onBatch := func() {}
+		if f.scanner.Columns = f.rows.columns; f.rows.columns == nil && f.rows.output.Format != output.JSONLines {
 			f.scanner.Columns = t.Schema().Names()
+			onBatch = a.watchColumns(t, len(f.scanner.Columns))
 		}
 		f.scanner.Limit = max(0, f.rows.limit)
 		s := table.NewScanner(f.scanner)
@@ -73,8 +74,18 @@ _commit_timestamp. An update is two records: update_preimage, update_postimage.`
 		if err := f.file.save(from); err != nil || f.rows.limit == 0 {
 			return errors.Join(err, w.Close())
 		}
-		return f.print(ctx, s, w, from)
+		return f.print(ctx, s, w, from, onBatch)
 	})
+}
+
+// watchColumns returns a function that warns once of each column after the first
+// printed ones.
+func (a *app) watchColumns(t *table.Table, printed int) func() {
+	return func() {
+		for s := t.Schema(); printed < s.Len(); printed++ {
+			a.notef("warning: column %q was added, and is not printed: run again to get it, or use --format jsonl", s.Field(printed).Name)
+		}
+	}
 }
 
 func (f *changeFlags) start(cmd *cobra.Command) (table.Position, error) {
@@ -100,7 +111,7 @@ func (f *changeFlags) start(cmd *cobra.Command) (table.Position, error) {
 
 // print saves a position only once the records before it have been written out,
 // so that a crash can repeat records but never lose one.
-func (f *changeFlags) print(ctx context.Context, s *table.Scanner, w output.Writer, at table.Position) error {
+func (f *changeFlags) print(ctx context.Context, s *table.Scanner, w output.Writer, at table.Position, onBatch func()) error {
 	for saved := time.Now(); ; {
 		b, err := s.Poll(ctx)
 		if err != nil {
@@ -112,6 +123,7 @@ func (f *changeFlags) print(ctx context.Context, s *table.Scanner, w output.Writ
 			}
 			return errors.Join(err, f.file.save(at), f.resume(err, at))
 		}
+		onBatch()
 		err = w.Write(b.Block.View())
 		b.Block.Release()
 		if at = b.Position; err == nil && (f.scanner.Follow || f.file != "" && time.Since(saved) > time.Second) {
@@ -136,10 +148,15 @@ func (f *changeFlags) resume(cause error, at table.Position) error {
 	case at.Partial():
 		how = fmt.Sprint("--position ", at)
 	}
-	if fault, ok := errors.AsType[*table.ChangeError](cause); ok {
-		if past, ok := fault.Skip(); ok {
-			return fmt.Errorf("once that is repaired, resume with %s\nto give up its records instead, use --position %s", how, past)
-		}
+	if f.file == "" && (f.snapshot || at.Partial() && f.since != table.Latest || f.position != table.Position{}) {
+		how += " in place of the flags that say where to begin"
 	}
-	return fmt.Errorf("resume with %s", how)
+	fault, ok := errors.AsType[*table.ChangeError](cause)
+	if !ok || fault.Retriable() {
+		return fmt.Errorf("resume with %s", how)
+	}
+	if past, ok := fault.Skip(); ok {
+		return fmt.Errorf("once that is repaired, resume with %s\nto give up its records instead, begin at --position %s, with no --since or --snapshot", how, past)
+	}
+	return fmt.Errorf("once that is repaired, resume with %s", how)
 }

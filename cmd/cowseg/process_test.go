@@ -111,6 +111,8 @@ func TestFollowPrintsLaterCommitsAndKeepsItsPlace(t *testing.T) {
 	dir, position := t.TempDir(), filepath.Join(t.TempDir(), "position")
 	mustRun(t, "id\n1\n", "load", dir, "-", "--key", "id")
 	cmd := command(t, "changes", dir, "--follow", "--snapshot", "--position-file", position)
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
 	stdout, err := cmd.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
@@ -122,14 +124,16 @@ func TestFollowPrintsLaterCommitsAndKeepsItsPlace(t *testing.T) {
 	}
 	expect("id,_change_type,_commit_version")
 	expect("1,insert,1")
-	mustRun(t, "id\n2\n", "load", dir, "-")
-	expect("2,insert,2")
+	mustRun(t, "", "alter", dir, "--add", "note string")
+	mustRun(t, "id,note\n2,x\n", "load", dir, "-")
+	expect("2,insert,3")
 	require.NoError(t, cmd.Process.Signal(os.Interrupt))
 	rest, err := io.ReadAll(lines)
 	require.NoError(t, err)
 	require.Empty(t, rest)
 	require.NoError(t, cmd.Wait())
+	require.Contains(t, stderr.String(), `column "note" was added`)
 
 	mustRun(t, "id\n1\n", "load", dir, "-", "--delete")
-	require.Equal(t, "id,_change_type,_commit_version\n1,delete,3\n", mustRun(t, "", "changes", dir, "--position-file", position))
+	require.Equal(t, "id,note,_change_type,_commit_version\n1,,delete,4\n", mustRun(t, "", "changes", dir, "--position-file", position))
 }
