@@ -31,7 +31,7 @@ func TestVerifyNamesAnyFileThatIsChangedCutOrMissing(t *testing.T) {
 		}
 		sound := must(storage.ReadFile(ctx, f.store, name))
 		changed := slices.Clone(sound)
-		changed[1+random.IntN(len(changed)-1)] ^= 1 << random.IntN(8)
+		changed[random.IntN(len(changed))] ^= 1 << random.IntN(8)
 		for _, damaged := range [][]byte{changed, sound[:random.IntN(len(sound))]} {
 			require.NoError(t, f.store.Put(ctx, name, damaged))
 			_, err := verifyStore(ctx, f.store)

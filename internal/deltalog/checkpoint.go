@@ -103,7 +103,8 @@ func (l *Log) readCheckpoint(ctx context.Context, head Info) (*State, error) {
 func decodeCheckpoint(data []byte, head Info) (*State, error) {
 	at := bytes.LastIndex(data, []byte(checksumMarker))
 	if at < 0 {
-		if !bytes.HasSuffix(data, []byte("PAR1")) || bytes.Contains(data, []byte(keyChecksum)) {
+		const magic = "PAR1" // at both ends of a Parquet file
+		if len(data) <= len(magic) || !bytes.HasSuffix(data, []byte(magic)) || bytes.Contains(data, []byte(keyChecksum)) {
 			return nil, errors.New("it was cut short or changed")
 		}
 		return nil, nil

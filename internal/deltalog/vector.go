@@ -130,7 +130,7 @@ func (l *Log) ReadVector(ctx context.Context, f *File) ([]byte, error) {
 
 	var data []byte
 	switch {
-	case size < int64(len(vectorHeader)) || v.Offset < 0:
+	case size < int64(len(vectorHeader)) || name != "" && v.Offset < 1:
 		return corrupt("has an impossible size or offset")
 	case v.StorageType == storedInline:
 		padded, err := decodeZ85(v.PathOrInlineDV)
@@ -147,10 +147,16 @@ func (l *Log) ReadVector(ctx context.Context, f *File) ([]byte, error) {
 		if int64(v.Offset)+size+8 > file.Size() {
 			return corrupt("runs past the end of the file")
 		}
-		framed := make([]byte, size+8)
-		if err := file.ReadAt(ctx, framed, int64(v.Offset)); err != nil {
+		// The byte before the first vector is the file's version.
+		framed := make([]byte, 1+size+8)
+		if err := file.ReadAt(ctx, framed, int64(v.Offset)-1); err != nil {
 			return nil, err
 		}
+		if v.Offset == 1 && framed[0] != vectorFileVersion {
+			evict(file)
+			return corrupt("is in a file of an unknown version")
+		}
+		framed = framed[1:]
 		data = framed[4 : 4+size]
 		if int64(binary.BigEndian.Uint32(framed)) != size || binary.BigEndian.Uint32(framed[4+size:]) != crc32.ChecksumIEEE(data) {
 			evict(file)

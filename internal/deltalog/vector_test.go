@@ -50,12 +50,16 @@ func TestLargeVectorsShareOneCheckedFile(t *testing.T) {
 	require.EqualValues(t, 1234, start)
 
 	data := l.read(name)
-	for i := int(files[2].Vector.Offset); i < len(data); i++ {
+	for i := range data {
+		holder := files[1]
+		if i >= int(files[2].Vector.Offset) {
+			holder = files[2]
+		}
 		changed := slices.Clone(data)
 		changed[i] ^= 1
 		for _, damaged := range [][]byte{changed, data[:i]} {
 			l.write(name, damaged)
-			_, err := l.ReadVector(t.Context(), files[2])
+			_, err := l.ReadVector(t.Context(), holder)
 			require.ErrorIs(t, err, ErrCorrupt)
 			require.ErrorContains(t, err, name)
 		}
