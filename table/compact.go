@@ -35,7 +35,7 @@ var errInputsGone = errors.New("another compaction came first")
 const groupsPerCommit = 8
 
 // Compact merges the segments that the table has when it starts. It runs
-// beside loads, in memory that does not depend on the segments' size, changes
+// beside loads, holding one column of one row group at a time, changes
 // no row and adds nothing to the binlog. The old files stay until a vacuum.
 //
 // It may take several commits. After an error the table is whole, and the
