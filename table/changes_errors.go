@@ -24,6 +24,13 @@ var (
 
 var errScannerClosed = fmt.Errorf("the scanner is %w", ErrClosed)
 
+// foreignPosition is ErrReplaced, found out from a position rather than by an open table.
+type foreignPosition string
+
+func (e foreignPosition) Error() string { return string(e) + "; start again from a snapshot" }
+
+func (e foreignPosition) Unwrap() error { return ErrReplaced }
+
 // ChangeError is why a [Scanner] cannot read on in one table. No record was
 // skipped, and the scanner's other tables are not affected.
 type ChangeError struct {

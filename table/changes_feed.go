@@ -50,7 +50,7 @@ func (f *feed) seek(ctx context.Context, p Position) error {
 		return err
 	}
 	if p.table != "" && p.table != v.Metadata.ID {
-		return fmt.Errorf("%w: the position is in table %s, and this is table %s; start again from a snapshot", ErrReplaced, p.table, v.Metadata.ID)
+		return foreignPosition(fmt.Sprintf("the position is another table's, or this one was deleted and made anew (its id is %s, not %s)", v.Metadata.ID, p.table))
 	}
 	if err := f.opts.check(v.def); err != nil {
 		return err
@@ -125,7 +125,7 @@ func errChangesExpired(p Position, v *version) error {
 // checkAnchor returns an error unless the commit that p has reached may have this id.
 func checkAnchor(p Position, commitID string) error {
 	if p.anchor != 0 && p.anchor != anchorOf(commitID) {
-		return fmt.Errorf("%w: version %d is no longer the commit that was read; start again from a snapshot", ErrReplaced, p.reach())
+		return foreignPosition(fmt.Sprintf("version %d is not the commit that the position came from: the table was rolled back or replaced", p.reach()))
 	}
 	return nil
 }
