@@ -24,6 +24,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/cowseg/cowseg/internal/s3test"
 	"github.com/cowseg/cowseg/internal/server"
 )
 
@@ -84,6 +85,25 @@ func TestServeKeepsWhatCommittedAndNothingElseAtSIGTERM(t *testing.T) {
 	s.terminate()
 	require.Equal(t, committed, filesUnder(t, dir))
 	require.Equal(t, "id,v\n1,a\n", mustRun(t, "", "scan", tab))
+}
+
+func TestServeOnS3CountsItsCache(t *testing.T) {
+	bucket := s3test.New(t)
+	for _, variable := range bucket.Env() {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	tab := bucket.Location + "/db/t"
+	mustRun(t, "id,v\n1,a\n", "load", tab, "-", "--key", "id")
+	s := startServer(t, bucket.Location, "--cache-dir", t.TempDir())
+	require.EqualValues(t, 1, s.call(http.MethodPut, "/api/db/t/_stream_load", "1\tb\n").NumberUpdatedRows)
+	require.Equal(t, 3, strings.Count(s.text(http.MethodGet, "/api/db/t/_changes", ""), "\n"))
+	metrics := s.text(http.MethodGet, "/metrics", "")
+	for _, counter := range []string{"hits", "misses", "remote_bytes", "written_bytes"} {
+		require.Regexp(t, `\ncowseg_cache_`+counter+`_total [1-9]`, metrics)
+	}
+	s.terminate()
+	require.Equal(t, "id,v\n1,b\n", mustRun(t, "", "scan", tab))
 }
 
 func TestServeSpeaksTLSAndWantsItsPassword(t *testing.T) {
