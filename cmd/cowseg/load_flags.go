@@ -43,6 +43,7 @@ func (f *inputFlags) add(cmd *cobra.Command) {
 		"decimal", "point or comma (default: detected)")
 	flags.Var(choice(&f.DateOrder, "order", map[string]literal.Order{"dmy": literal.DayFirst, "mdy": literal.MonthFirst}),
 		"date-order", "dmy or mdy, for dates such as 03/04/2025 (default: detected)")
+	flags.Var(count(&f.FirstYear), "first-year", "the earliest that a year of two digits may mean, such as 1950")
 	flags.Var(flagOf(&f.Zone, "zone", convert.Location), "timezone", "of timestamps with no offset, such as Europe/Paris (default: the column's)")
 }
 
@@ -57,6 +58,8 @@ func (f *inputFlags) options(cmd *cobra.Command) (input.Options, error) {
 		return o, usageErrorf("--delete deletes every row, so it goes with neither --partial nor --delete-column")
 	case o.Partial && o.FillMissing:
 		return o, usageErrorf("--partial keeps the missing columns and --fill-missing overwrites them: choose one")
+	case cmd.Flags().Changed("first-year") && (o.FirstYear < 1000 || o.FirstYear > 9900):
+		return o, usageErrorf("--first-year is a year of four digits, such as 1950")
 	case f.header:
 		o.Header = input.WithHeader
 	case f.noHeader:

@@ -80,6 +80,9 @@ func (f *File) bind(in *Inference) error {
 		return f.mismatch(unknown, missing, all)
 	}
 	b.keyColumn = func(key string) int {
+		if key == "" && slices.Contains(f.names, "") {
+			key = f.columnName(slices.Index(f.names, ""))
+		}
 		if i := find(key); i >= 0 {
 			return places[i]
 		} else if i == record.Ignored || o.IgnoreUnknown || o.Delete {

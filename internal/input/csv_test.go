@@ -109,6 +109,17 @@ func TestDesignOverrulesInference(t *testing.T) {
 	require.ErrorContains(t, readNew(t, Design{Key: []string{"prize"}}, Options{}, "id,price\n1,2\n").err, `"price"`)
 }
 
+func TestYearOfTwoDigitsNeedsItsCentury(t *testing.T) {
+	const text = "a,b\n1/31/49,31-Jan-50\n"
+	fresh := readNew(t, Design{}, Options{}, text)
+	fresh.require(t, "1/31/49|31-Jan-50")
+	require.Contains(t, fresh.notices[0], "--first-year")
+	table := testkit.Schema(t, "a date, b date")
+	require.ErrorContains(t, readInto(t, table, text, Options{}).err, "--first-year")
+	require.ErrorContains(t, readInto(t, table, text, Options{FirstYear: 1950}).err, "--date-order")
+	readNew(t, Design{}, Options{FirstYear: 1950, DateOrder: literal.MonthFirst}, text).require(t, "2049-01-31|1950-01-31")
+}
+
 func TestGivenZoneMakesInferredTimestampsInstants(t *testing.T) {
 	zone, err := convert.Location("Europe/Paris")
 	require.NoError(t, err)

@@ -85,6 +85,8 @@ func (f *File) reject(name string, p convert.Problem) *Error {
 	switch {
 	case errors.Is(p.Err, literal.ErrDateOrder):
 		e.Hint, e.rejectable = "say which with --date-order dmy or --date-order mdy", f.opts.Exact
+	case errors.Is(p.Err, literal.ErrCentury):
+		e.Hint, e.rejectable = centuryHint, f.opts.Exact
 	case errors.Is(p.Err, literal.ErrMark):
 		e.Hint, e.rejectable = "name the decimal mark with --decimal point or --decimal comma", f.opts.Exact
 	case errors.Is(p.Err, literal.ErrOtherMark):
@@ -102,7 +104,10 @@ func (f *File) reject(name string, p convert.Problem) *Error {
 	return e
 }
 
-const encodingHint = "if the file is not UTF-8, name its encoding with --encoding"
+const (
+	encodingHint = "if the file is not UTF-8, name its encoding with --encoding"
+	centuryHint  = "--first-year 1950 reads such years as 1950 to 2049"
+)
 
 // Rejectable reports whether the fault is in one row, which a load could leave out.
 func (e *Error) Rejectable() bool { return e.rejectable }

@@ -242,6 +242,8 @@ func (in *Inference) field(c *candidate, key bool) block.Field {
 	case floatKey:
 		c.Type = column.String.Type()
 		c.file.noticef("the key %q has fractions, so it is text: 1.1 and 1.10 are two keys; --schema can make it a decimal", c.Name)
+	case v.ShortYears:
+		c.file.noticef("column %q is text because its years have two digits; %s", c.Name, centuryHint)
 	case v.Spoiler != "":
 		c.file.noticef("column %q is text because of values such as %q; --null or --schema can change that", c.Name, v.Spoiler)
 	}

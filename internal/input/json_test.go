@@ -58,7 +58,8 @@ func TestJSONIntoATable(t *testing.T) {
 		require.Contains(t, o.rejected[i], want)
 	}
 	require.ErrorContains(t, readInto(t, table, "[{\"id\":1},\n{\"id\":2}", Options{}).err, "line 2: the JSON array is never closed")
-	require.ErrorContains(t, readNew(t, Design{}, Options{Format: JSON}, "[1,2]").err, "expected an object")
+	require.ErrorContains(t, readNew(t, Design{}, Options{}, "[[1,2]]").err, "expected an object")
+	readNew(t, Design{}, Options{}, `{"":1}`).require(t, "1")
 }
 
 func TestPartialJSONNeverBlanksAColumn(t *testing.T) {

@@ -62,6 +62,7 @@ type Options struct {
 	LeadingZeros bool     // 007 may be read as the number 7
 	Mark         literal.Mark
 	DateOrder    literal.Order
+	FirstYear    int // the earliest that a year of two digits may mean
 	// Zone is where timestamps with no offset are read, if not in their column's
 	// zone, and where those with one are moved to for a column with no zone.
 	Zone *time.Location

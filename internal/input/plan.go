@@ -15,7 +15,7 @@ type styler func(*literal.Guess) literal.Style
 // styles ranks the evidence for how numbers and dates are spelled: the options,
 // then a column's own values, then the other columns if they agree.
 func (f *File) styles() styler {
-	given := literal.Style{Mark: f.opts.Mark, Order: f.opts.DateOrder}
+	given := literal.Style{Mark: f.opts.Mark, Order: f.opts.DateOrder, FirstYear: f.opts.FirstYear, Placed: f.opts.Zone != nil}
 	if f.opts.Exact {
 		given.Mark = cmp.Or(given.Mark, literal.Point)
 	}
@@ -35,8 +35,8 @@ func (f *File) styles() styler {
 		}
 	}
 	return func(g *literal.Guess) literal.Style {
-		own := g.Style()
-		s := literal.Style{Mark: given.Mark, Order: cmp.Or(given.Order, own.Order, file.Order), Wary: file.Wary, Placed: f.opts.Zone != nil}
+		own, s := g.Style(), given
+		s.Order, s.Wary = cmp.Or(given.Order, own.Order, file.Order), file.Wary
 		if f.text.csv != nil {
 			s.Mark = cmp.Or(given.Mark, own.Mark, file.Mark)
 		}

@@ -33,7 +33,7 @@ type textSource struct {
 	byLine    bool
 }
 
-var looksLikeJSON = regexp.MustCompile(`^\s*(\[\s*(\]\s*$|\{)|\{\s*["}])`)
+var looksLikeJSON = regexp.MustCompile(`^\s*(\[\s*(\]\s*$|[\[{])|\{\s*["}])`)
 
 func (f *File) openText(r io.Reader, format Format) error {
 	encoding := f.opts.Encoding

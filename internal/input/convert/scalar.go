@@ -214,7 +214,7 @@ func moments[T int32 | int64](r *run) {
 		if text == nil {
 			continue
 		}
-		m, err := literal.ParseMoment(text, r.Style.Order)
+		m, err := literal.ParseMoment(text, r.Style)
 		var v int64
 		if err == nil {
 			v, err = ticks(m)

@@ -29,6 +29,8 @@ type Verdict struct {
 	Whole bool // a Float has only values such as 12.0
 	Nanos bool // a Clock or Timestamp needs more than microseconds
 	Zoned bool // a Timestamp has UTC offsets
+	// ShortYears says that a Text would be dates if its century were known.
+	ShortYears bool
 	// Spoiler is set if most values of a Text look like numbers or dates. It is
 	// the first that is neither.
 	Spoiler string
@@ -51,6 +53,7 @@ type Guess struct {
 	yes, no              bool
 	dates, clocks        int
 	local, zoned         int
+	shortYear            bool
 	placed               bool
 	nanos, farYear       bool
 	dayFirst, monthFirst bool
@@ -131,7 +134,6 @@ func (g *Guess) number(text []byte) bool {
 		g.comma.add(&n)
 	}
 	g.showsPoint = g.showsPoint || point && !comma
-	// 192.168.100.200 is no sign of decimal commas.
 	g.showsComma = g.showsComma || comma && !point && n.Real
 	return point || comma
 }
@@ -151,9 +153,10 @@ func (g *Guess) word(text []byte) bool {
 }
 
 func (g *Guess) moment(text []byte) bool {
-	m, err := ParseMoment(text, 0)
+	m, err := ParseMoment(text, Style{})
+	g.shortYear = g.shortYear || errors.Is(err, ErrCentury)
 	switch {
-	case err != nil && !errors.Is(err, ErrDateOrder):
+	case errors.Is(err, ErrMoment):
 		return false
 	case !m.HasDate && !m.HasSeconds:
 		return false // 3:16 is as likely a score or a verse
@@ -191,7 +194,7 @@ func (g *Guess) Merge(o *Guess) {
 	g.nullWord, g.firstOdd = cmp.Or(g.nullWord, o.nullWord), cmp.Or(g.firstOdd, o.firstOdd)
 	g.showsPoint, g.showsComma = g.showsPoint || o.showsPoint, g.showsComma || o.showsComma
 	g.surelyBool, g.yes, g.no = g.surelyBool || o.surelyBool, g.yes || o.yes, g.no || o.no
-	g.placed = g.placed || o.placed
+	g.placed, g.shortYear = g.placed || o.placed, g.shortYear || o.shortYear
 	g.nanos, g.farYear = g.nanos || o.nanos, g.farYear || o.farYear
 	g.dayFirst, g.monthFirst = g.dayFirst || o.dayFirst, g.monthFirst || o.monthFirst
 }
@@ -222,7 +225,7 @@ func (g Guess) Settled(s Style) Guess {
 	if s.Mark == Comma {
 		g.point = g.comma
 	}
-	g.placed = s.Placed
+	g.placed, g.shortYear = s.Placed, g.shortYear && s.FirstYear == 0
 	if s.Order != 0 {
 		g.dayFirst, g.monthFirst = false, false
 	}
@@ -248,6 +251,8 @@ func (g *Guess) Verdict() Verdict {
 		return Verdict{Class: Boolean}
 	case all(g.clocks):
 		return Verdict{Class: Clock, Nanos: g.nanos}
+	case all(g.dates+g.local+g.zoned) && g.shortYear:
+		return Verdict{Class: Text, ShortYears: true}
 	case all(g.dates) && stamps:
 		return Verdict{Class: Date}
 	case all(g.dates+g.local+g.zoned) && (g.zoned == 0 || all(g.zoned) || g.placed) && stamps:

@@ -75,7 +75,7 @@ func checkPlain(t require.TestingT, text []byte) {
 		_, lo, err := n.Scaled(12, 3)
 		require.True(t, ok && err == nil && lo == uint64(max(v, -v)), "%q", text)
 	}
-	m, err := ParseMoment(text, 0)
+	m, err := ParseMoment(text, Style{})
 	if days, plain := PlainDate(text); plain {
 		require.True(t, err == nil && m.Days == days && !m.HasTime, "%q", text)
 	}
@@ -124,7 +124,7 @@ func FuzzLiteral(f *testing.F) {
 		checkPlain(t, text)
 		var g Guess
 		g.Observe(text)
-		m, err := ParseMoment(text, 0)
+		m, err := ParseMoment(text, Style{})
 		if want, strict := time.Parse(time.RFC3339Nano, string(text)); strict == nil && err == nil {
 			seconds, nanos, err := m.In(time.UTC)
 			require.NoError(t, err)
@@ -145,24 +145,24 @@ func TestMomentSpellings(t *testing.T) {
 		"9999-12-31T23:59:59Z": {"9999-12-31t23:59:59z"},
 	} {
 		for _, text := range texts {
-			m, err := ParseMoment([]byte(text), 0)
+			m, err := ParseMoment([]byte(text), Style{})
 			require.NoError(t, err, text)
 			seconds, nanos, err := m.In(time.UTC)
 			require.NoError(t, err)
 			require.Equal(t, want, time.Unix(seconds, nanos).UTC().Format(time.RFC3339Nano), text)
 		}
 	}
-	for _, text := range []string{"", "2023-02-29", "1900-02-29", "1/2/24", "13/13/2024", "2024-01-31 24:00", "2024-01-31 10:00 EST", "2024-01-31T", "10:00:00.1234567891", "2024-01"} {
-		_, err := ParseMoment([]byte(text), 0)
+	for _, text := range []string{"", "2023-02-29", "1900-02-29", "1.2.24", "13/13/2024", "2024-01-31 24:00", "2024-01-31 10:00 EST", "2024-01-31T", "10:00:00.1234567891", "2024-01"} {
+		_, err := ParseMoment([]byte(text), Style{})
 		require.ErrorIs(t, err, ErrMoment, text)
 	}
 }
 
 func TestWhatHasTwoReadingsIsAnError(t *testing.T) {
-	_, err := ParseMoment([]byte("03/04/2025"), 0)
+	_, err := ParseMoment([]byte("03/04/2025"), Style{})
 	require.ErrorIs(t, err, ErrDateOrder)
-	april, _ := ParseMoment([]byte("03/04/2025"), DayFirst)
-	march, _ := ParseMoment([]byte("03/04/2025"), MonthFirst)
+	april, _ := ParseMoment([]byte("03/04/2025"), Style{Order: DayFirst})
+	march, _ := ParseMoment([]byte("03/04/2025"), Style{Order: MonthFirst})
 	require.Equal(t, int64(30), april.Days-march.Days)
 
 	var n Number
@@ -174,7 +174,7 @@ func TestWhatHasTwoReadingsIsAnError(t *testing.T) {
 	zone, err := time.LoadLocation("America/New_York")
 	require.NoError(t, err)
 	for text, want := range map[string]error{"2024-03-10 02:30": ErrSkipped, "2024-11-03 01:30": ErrRepeated, "2024-11-03 02:30": nil} {
-		m, _ := ParseMoment([]byte(text), 0)
+		m, _ := ParseMoment([]byte(text), Style{})
 		_, _, err := m.In(zone)
 		require.Equal(t, want, err, text)
 	}
@@ -205,6 +205,8 @@ func TestVerdictLosesNothing(t *testing.T) {
 		"2024-01-31 10:00Z|2024-01-31":    {Class: Text},
 		"31/01/2024|01/31/2024":           {Class: Text},
 		"10:00:00":                        {Class: Clock},
+		"1/31/24":                         {Class: Text, ShortYears: true},
+		"1,5|192.168.100.200":             {Class: Text},
 		"3:16":                            {Class: Text},
 		"9999-01-31 10:00:00.123456789|":  {Class: Text},
 		strings.Repeat("7", 39) + "|1|NA": {Class: Text},

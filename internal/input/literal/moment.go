@@ -1,6 +1,7 @@
 package literal
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"time"
@@ -19,6 +20,7 @@ const (
 var (
 	ErrMoment    = errors.New("not a date or time")
 	ErrDateOrder = errors.New("the day and the month could be either way round")
+	ErrCentury   = errors.New("the year has two digits, so its century is unknown")
 	ErrSkipped   = errors.New("the clocks skipped that time")
 	ErrRepeated  = errors.New("the clocks showed that time twice; add its UTC offset")
 )
@@ -62,13 +64,13 @@ func (m Moment) In(zone *time.Location) (seconds, nanos int64, err error) {
 	return 0, 0, ErrSkipped
 }
 
-// ParseMoment reads text without surrounding space. A year has four digits.
-func ParseMoment(text []byte, order Order) (Moment, error) {
+// ParseMoment reads text without surrounding space.
+func ParseMoment(text []byte, s Style) (Moment, error) {
 	var m Moment
 	c := cursor{text: text}
 	var err error
 	if len(text) < 3 || text[1] != ':' && text[2] != ':' {
-		if err = c.date(&m, order); err != nil && !errors.Is(err, ErrDateOrder) {
+		if err = c.date(&m, s); errors.Is(err, ErrMoment) {
 			return m, err
 		}
 		if c.done() {
@@ -142,7 +144,7 @@ func (c *cursor) name(names []string) int {
 	return 0
 }
 
-func (c *cursor) date(m *Moment, order Order) error {
+func (c *cursor) date(m *Moment, s Style) error {
 	m.HasDate = true
 	first, size := c.number(4)
 	if size == 0 && c.name(weekdays) > 0 {
@@ -181,23 +183,38 @@ func (c *cursor) date(m *Moment, order Order) error {
 	switch {
 	case size == 4 && digits <= 2:
 		return m.setDate(first, second, third)
-	case size > 2 || digits != 4:
+	case size <= 2 && digits == 4:
+		// Nobody who puts the month first writes a date with dots.
+		return m.setEitherWay(third, first, second, named, s.Order, between == '.')
+	case size > 2 || digits != 2 || between == '.' && c.pos != len("31.01.24"): // 1.2.10 is a version
 		return ErrMoment
+	}
+	century := cmp.Or(s.FirstYear, 2000)
+	err := m.setEitherWay(century+(third-century%100+100)%100, first, second, named, s.Order, false)
+	switch m.Shows = 0; { // 24/01/31 proves no order: the year may come first
+	case errors.Is(err, ErrMoment):
+	case s.FirstYear == 0:
+		return ErrCentury
+	case s.Order == 0 && !named:
+		return ErrDateOrder
+	}
+	return err
+}
+
+// setEitherWay sets a date whose day and month are first and second, in some order.
+func (m *Moment) setEitherWay(year, first, second int, named bool, order Order, usuallyDayFirst bool) error {
+	switch {
 	case named || first == second:
-		return m.setDate(third, second, first)
+		return m.setDate(year, second, first)
 	case first > 12:
 		m.Shows = DayFirst
 	case second > 12:
 		m.Shows = MonthFirst
 	}
-	if order == 0 {
-		order = m.Shows
+	if order = cmp.Or(order, m.Shows); order == MonthFirst {
+		return m.setDate(year, first, second)
 	}
-	if order == MonthFirst {
-		return m.setDate(third, first, second)
-	}
-	// Nobody who puts the month first writes a date with dots.
-	if err := m.setDate(third, second, first); err != nil || order == DayFirst || between == '.' {
+	if err := m.setDate(year, second, first); err != nil || order == DayFirst || usuallyDayFirst {
 		return err
 	}
 	return ErrDateOrder

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"math"
 	"math/bits"
+	"net/netip"
 	"strconv"
 	"unicode/utf8"
 	"unsafe"
@@ -39,7 +40,7 @@ type Number struct {
 	Scientific bool
 	Grouped    bool // written with thousands separators
 	Padded     bool // written with leading zeros, like a postcode
-	Loose      bool // whole, and in a form that is as often no number: +49, (12), 12-, 123 456
+	Loose      bool // whole, and in a form that is as often no number: +49, (12), 12-, 123 456, 10.100.100.100
 
 	exponent int // the value is digits times ten to this power
 	count    int
@@ -51,9 +52,10 @@ type Number struct {
 func (n *Number) Parse(text []byte, mark Mark) bool {
 	n.Negative, n.Real, n.Scientific, n.Grouped, n.Padded, n.Loose = false, false, false, false, false, false
 	n.exponent, n.count = 0, 0
+	whole := text
 	text, plus := n.sign(text)
 
-	var whole, group, zeros int
+	var digits, group, zeros int
 	var grouper rune
 	for len(text) > 0 {
 		r, size := rune(text[0]), 1
@@ -71,10 +73,10 @@ func (n *Number) Parse(text []byte, mark Mark) bool {
 			if n.Real {
 				n.exponent--
 			} else {
-				n.Padded = n.Padded || whole > 0 && n.count == 0
+				n.Padded = n.Padded || digits > 0 && n.count == 0
 				group++
 			}
-			whole++
+			digits++
 			if r == '0' {
 				zeros += min(n.count, 1)
 				continue
@@ -98,7 +100,7 @@ func (n *Number) Parse(text []byte, mark Mark) bool {
 			return false
 		}
 	}
-	if whole == 0 || n.Grouped && (group != 3 || n.Padded) {
+	if digits == 0 || n.Grouped && (group != 3 || n.Padded) {
 		return false
 	}
 	n.exponent += zeros
@@ -112,6 +114,10 @@ func (n *Number) Parse(text []byte, mark Mark) bool {
 	}
 	if n.count == 0 {
 		n.exponent = 0
+	}
+	if grouper == '.' && !n.Real {
+		_, err := netip.ParseAddr(string(whole))
+		n.Loose = n.Loose || err == nil
 	}
 	n.Loose = (n.Loose || plus) && !n.Real
 	return true

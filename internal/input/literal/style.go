@@ -16,6 +16,8 @@ var (
 type Style struct {
 	Mark  Mark
 	Order Order
+	// FirstYear is the first of the hundred that a year of two digits may mean.
+	FirstYear int
 	// Wary says that decimal commas are as likely as points, as in a file with
 	// semicolons, so that 1.234 is ambiguous while Mark is unknown.
 	Wary bool

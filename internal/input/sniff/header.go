@@ -102,7 +102,7 @@ func class(field string) int {
 	if n.Parse(text, literal.Point) || n.Parse(text, literal.Comma) {
 		return 1
 	}
-	if _, err := literal.ParseMoment(text, 0); !errors.Is(err, literal.ErrMoment) {
+	if _, err := literal.ParseMoment(text, literal.Style{}); !errors.Is(err, literal.ErrMoment) {
 		return 2
 	}
 	return 0
