@@ -44,8 +44,8 @@ func parseFlags(args []string) (config, error) {
 	f.BoolVar(&c.list, "list", false, "name the measures and run none")
 	f.Float64Var(&c.scale, "scale", 1, "multiply the number of rows and commits by this `factor`")
 	f.IntVar(&c.rounds, "rounds", 5, "interleaved rounds of each comparison")
-	f.DurationVar(&c.allowance, "allowance", 10*time.Second,
-		"a peer leaves a comparison once it has used this much time (cowseg, twice that) or is far behind another; 0 keeps all in for every round")
+	f.DurationVar(&c.allowance, "allowance", 7*time.Second,
+		"a peer leaves a comparison once it has used this much time (cowseg, three times that) or is far behind another; 0 keeps all in for every round")
 	f.BoolVar(&c.alone, "alone", false, "run no peer")
 	f.BoolVar(&c.allSettings, "all-settings", false, "run each peer with every candidate setting, not only its best")
 	f.StringVar(&c.python, "python", "", "add pyarrow, Polars and DuckDB, run by this `interpreter`")

@@ -32,10 +32,6 @@ type lap struct {
 	bytes   int64 // of the files written or read, if that is of interest
 }
 
-// farBehind is how many times as long as the fastest peer another must take,
-// at its best, to be spared further rounds: it cannot be the baseline.
-const farBehind = 1.4
-
 // race gives the contenders a turn each, round after round, so that a slow
 // spell of the machine falls on all of them.
 func (s *session) race(contenders ...*contender) error {
@@ -67,6 +63,8 @@ func (s *session) warmUp(contenders ...*contender) error {
 	return nil
 }
 
+// retired reports whether c is spared the remaining rounds. Our own side, on
+// which every ratio rests, has three allowances.
 func (s *session) retired(c *contender, field []*contender) bool {
 	if s.allowance == 0 || len(c.laps) == 0 {
 		return false
@@ -76,10 +74,15 @@ func (s *session) retired(c *contender, field []*contender) bool {
 		used += l.elapsed
 	}
 	if !c.peer {
-		return used >= 2*s.allowance
+		return used >= 3*s.allowance
 	}
 	return used >= s.allowance || slices.ContainsFunc(field, func(rival *contender) bool {
-		return rival.peer && slices.Min(c.seconds()) > farBehind*median(rival.seconds())
+		// A first round may be slowed by cold caches, so it takes more to lose.
+		margin := 1.15
+		if len(c.laps) == 1 {
+			margin = 1.4
+		}
+		return rival.peer && slices.Min(c.seconds()) > margin*median(rival.seconds())
 	})
 }
 

@@ -39,9 +39,9 @@ func TestTheAllowanceSparesOnlySlowPeersAndLongRuns(t *testing.T) {
 	var turns string
 	ours := scripted("o", false, &turns, 1, 1, 1, 1)
 	near, far := scripted("n", true, &turns, 4, 4, 4, 4), scripted("x", true, &turns, 9)
-	fast, long := scripted("f", true, &turns, 3, 3, 3, 3), scripted("l", false, &turns, 30, 30)
+	fast, long := scripted("f", true, &turns, 3, 3, 3, 3), scripted("l", false, &turns, 40, 40)
 	require.NoError(t, s.race(ours, near, far, fast, long))
-	assert.Equal(t, "onxfl"+"onfl"+"onf"+"onf", turns)
+	assert.Equal(t, "onxfl"+"onfl"+"of"+"of", turns)
 	assert.Equal(t, 2, speed{work: 1}.figure(ours, long).Baseline.Rounds)
 }
 

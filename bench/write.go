@@ -12,46 +12,75 @@ import (
 	"github.com/cowseg/cowseg/segment"
 )
 
-// measureWrite times writing a dataset from memory to one file on tmpfs.
-func measureWrite(load func(*session) (*dataset, error), codec string, atLeast, largerAtMost float64) func(*session) error {
+// measureWrite times writing a dataset from memory to one file on tmpfs, with
+// a stage for each codec.
+func measureWrite(load func(*session) (*dataset, error), atLeast float64) func(*session) error {
 	return func(s *session) error {
 		d, err := load(s)
 		if err != nil {
 			return err
 		}
-		var options segment.Options
-		if err := options.Codec.UnmarshalText([]byte(codec)); err != nil {
-			return err
-		}
-		ours := s.fileWriter(d, func(path string) (time.Duration, error) {
-			return s.timeOurs(func() error { return writeSegment(path, d, options) })
-		})
-		ours.name = report.Us
-		peers, err := s.peerWriters(d, codec)
+		peers, err := s.peerWriters(d)
 		if err != nil {
 			return err
 		}
-		if err := s.race(append([]*contender{ours}, peers...)...); err != nil {
-			return err
+		for _, stage := range []struct {
+			codec        segment.Codec
+			largerAtMost float64
+		}{{segment.Snappy, 1.05}, {segment.Zstd, 1.10}} {
+			if !s.stage(fmt.Sprintf("write/%s/%s", d.name, stage.codec)) {
+				continue
+			}
+			f, err := s.raceWriters(d, stage.codec, peers, atLeast)
+			if err != nil {
+				return err
+			}
+			s.record(f)
+			if f, err = s.compareSizes(d, stage.codec, f.Baseline, stage.largerAtMost); err != nil {
+				return err
+			}
+			s.record(f)
 		}
-		f := speed{fmt.Sprintf("write %s, %s", d.name, codec), d.megabytes(), "MB/s", atLeast}.figure(ours, peers...)
-		s.record(f)
-
-		size, err := s.sizeWithoutKeyIndex(d, options)
-		if err != nil {
-			return err
-		}
-		sizes := report.Figure{
-			Title: fmt.Sprintf("size of %s, %s, key index aside", d.name, codec), Unit: "MB",
-			Ours: report.Reading{Name: report.Us, Value: float64(size) / 1e6},
-		}
-		if len(peers) > 0 {
-			sizes.Baseline = report.Reading{Name: f.Baseline.Name, Value: float64(f.Baseline.Bytes) / 1e6}
-			sizes.Ratio, sizes.Target.AtMost = sizes.Ours.Value/sizes.Baseline.Value, largerAtMost
-		}
-		s.record(sizes)
 		return nil
 	}
+}
+
+func (s *session) raceWriters(d *dataset, codec segment.Codec, peers []peerWriter, atLeast float64) (report.Figure, error) {
+	ours := s.fileWriter(d, func(path string) (time.Duration, error) {
+		return s.timeOurs(func() error { return writeSegment(path, d, segment.Options{Codec: codec}) })
+	})
+	ours.name = report.Us
+	field := []*contender{ours}
+	for _, p := range peers {
+		for _, settings := range s.writerSettings(d.name, p.name) {
+			layout := settings.layout(d.schema(), codec.String())
+			c := s.fileWriter(d, func(path string) (time.Duration, error) { return p.write(path, layout) })
+			c.name, c.settings, c.peer = p.name, settings.String(), true
+			field = append(field, c)
+		}
+	}
+	if err := s.race(field...); err != nil {
+		return report.Figure{}, err
+	}
+	return speed{fmt.Sprintf("write %s, %s", d.name, codec), d.megabytes(), "MB/s", atLeast}.figure(ours, field[1:]...), nil
+}
+
+// compareSizes leaves out our key index by writing an unordered segment.
+func (s *session) compareSizes(d *dataset, codec segment.Codec, fastest report.Reading, atMost float64) (report.Figure, error) {
+	path := s.inMemory()
+	if err := writeSegment(path, d, segment.Options{Codec: codec, Unordered: true}); err != nil {
+		return report.Figure{}, err
+	}
+	size, err := sizeOf(path)
+	f := report.Figure{
+		Title: fmt.Sprintf("size of %s, %s, key index aside", d.name, codec), Unit: "MB",
+		Ours: report.Reading{Name: report.Us, Value: float64(size) / 1e6},
+	}
+	if fastest.Name != "" {
+		f.Baseline = report.Reading{Name: fastest.Name, Value: float64(fastest.Bytes) / 1e6}
+		f.Ratio, f.Target.AtMost = f.Ours.Value/f.Baseline.Value, atMost
+	}
+	return f, err
 }
 
 // fileWriter makes a contender of a function that writes d to a new file.
@@ -101,39 +130,25 @@ func writeSegment(path string, d *dataset, options segment.Options) error {
 	})
 }
 
-// sizeWithoutKeyIndex writes the same pages as an unordered segment, which has
-// no key index.
-func (s *session) sizeWithoutKeyIndex(d *dataset, options segment.Options) (int64, error) {
-	path := s.inMemory()
-	options.Unordered = true
-	if err := writeSegment(path, d, options); err != nil {
-		return 0, err
-	}
-	return sizeOf(path)
+// peerWriter is a Parquet writer that holds a dataset in its own form.
+type peerWriter struct {
+	name  string
+	write func(path string, layout peer.Layout) (time.Duration, error)
 }
 
-func (s *session) peerWriters(d *dataset, codec string) ([]*contender, error) {
+func goWriter(name string, write func(io.Writer, peer.Layout) error) peerWriter {
+	return peerWriter{name, func(path string, layout peer.Layout) (time.Duration, error) {
+		return timePeer(func() error {
+			return writeFile(path, func(out io.Writer) error { return write(out, layout) })
+		})
+	}}
+}
+
+func (s *session) peerWriters(d *dataset) ([]peerWriter, error) {
 	if s.alone {
 		return nil, nil
 	}
-	var peers []*contender
-	add := func(name string, write func(path string, layout peer.Layout) (time.Duration, error)) {
-		for _, settings := range s.writerSettings(d.name, name) {
-			layout := settings.layout(d.schema(), codec)
-			c := s.fileWriter(d, func(path string) (time.Duration, error) { return write(path, layout) })
-			c.name, c.settings, c.peer = name, settings.String(), true
-			peers = append(peers, c)
-		}
-	}
-	addGo := func(name string, write func(io.Writer, peer.Layout) error) {
-		add(name, func(path string, layout peer.Layout) (time.Duration, error) {
-			return timePeer(func() error {
-				return writeFile(path, func(out io.Writer) error { return write(out, layout) })
-			})
-		})
-	}
-	addGo(parquetGo, peer.NewParquetGo(d.batches).Write)
-	addGo(arrowGo, s.arrow(d).Write)
+	peers := []peerWriter{goWriter(parquetGo, peer.NewParquetGo(d.batches).Write), goWriter(arrowGo, s.arrow(d).Write)}
 	if !s.hasNativePeers() {
 		return peers, nil
 	}
@@ -142,9 +157,9 @@ func (s *session) peerWriters(d *dataset, codec string) ([]*contender, error) {
 		return nil, err
 	}
 	for _, engine := range []string{peer.PyArrow, peer.Polars, peer.DuckDB} {
-		add(engine, func(path string, layout peer.Layout) (time.Duration, error) {
+		peers = append(peers, peerWriter{engine, func(path string, layout peer.Layout) (time.Duration, error) {
 			return worker.Write(engine, path, layout)
-		})
+		}})
 	}
 	return peers, nil
 }

@@ -108,8 +108,12 @@ class Worker:
         self.rows = self.rows.combine_chunks()
         codec = layout["codec"]
         columns = dict(zip(self.rows.column_names, layout.get("columns", [])))
-        dictionary = [n for n, c in columns.items() if c["encoding"] == "RLE_DICTIONARY"]
-        encodings = {n: c["encoding"] for n, c in columns.items() if n not in dictionary}
+        dictionary = [
+            n for n, c in columns.items() if c["encoding"] == "RLE_DICTIONARY"
+        ]
+        encodings = {
+            n: c["encoding"] for n, c in columns.items() if n not in dictionary
+        }
         codecs = {n: codec if c["compress"] else "none" for n, c in columns.items()}
         return timed(
             lambda: pq.write_table(
@@ -150,7 +154,9 @@ class Worker:
         ]
         if layout["codec"] == "zstd":
             options.append("COMPRESSION_LEVEL 1")
-        return timed(lambda: db.execute(f"COPY staged TO {literal(path)} ({', '.join(options)})"))
+        return timed(
+            lambda: db.execute(f"COPY staged TO {literal(path)} ({', '.join(options)})")
+        )
 
     def scan(self, request: Request) -> Reply:
         path = request["input"]
@@ -208,7 +214,13 @@ def main() -> None:
         request: Request = json.loads(line)
         try:
             reply: Reply = getattr(worker, request["op"])(request)
-        except (OSError, RuntimeError, pa.ArrowException, duckdb.Error, pl.exceptions.PolarsError):
+        except (
+            OSError,
+            RuntimeError,
+            pa.ArrowException,
+            duckdb.Error,
+            pl.exceptions.PolarsError,
+        ):
             reply = {"error": traceback.format_exc()}
         print(json.dumps(reply), flush=True)
 
