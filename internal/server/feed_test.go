@@ -51,7 +51,7 @@ func TestTheFeedServesWhatItsParametersAskFor(t *testing.T) {
 		require.EqualValues(t, 5, rows)
 
 		for _, query := range []string{
-			"since=9", "since=-1", "since=1&since=2", "sinse=1", "mode=all", "columns=x", "where=x=1", "format=csv",
+			"since=9", "since=-1", "since=1&since=2", "from=1", "mode=all", "columns=x", "where=x=1", "format=csv",
 			"position=x", "since=1&position=" + position, "format=arrow&positions", "follow=maybe", "limit=0",
 		} {
 			f.get(feedPath+"?"+query).require(t, http.StatusBadRequest, "Fail", "")

@@ -180,7 +180,7 @@ func (f *fixture) request(method, path string, body io.Reader, headers ...string
 }
 
 func (f *fixture) do(method, path string, body io.Reader, headers ...string) answer {
-	return readAnswer(f.request(method, path, body, headers...)) //nolint:bodyclose // readAnswer closes it
+	return readAnswer(f.request(method, path, body, headers...))
 }
 
 func readAnswer(response *http.Response, err error) (a answer) {

@@ -25,7 +25,7 @@ func (f *fixture) raw(text string) answer {
 	_, err := io.WriteString(c, text)
 	require.NoError(f.t, err)
 	require.NoError(f.t, c.(*net.TCPConn).CloseWrite())
-	return readAnswer(http.ReadResponse(bufio.NewReader(c), nil)) //nolint:bodyclose // readAnswer closes it
+	return readAnswer(http.ReadResponse(bufio.NewReader(c), nil))
 }
 
 func TestACutBodyCommitsNothing(t *testing.T) {
@@ -117,7 +117,7 @@ func TestHeaderWaitRunsFromTheFirstByteOfEachRequest(t *testing.T) {
 				_, err := io.WriteString(c, part)
 				require.NoError(t, err)
 			}
-			a := readAnswer(http.ReadResponse(bufio.NewReader(c), nil)) //nolint:bodyclose // readAnswer closes it
+			a := readAnswer(http.ReadResponse(bufio.NewReader(c), nil))
 			require.Equal(t, []int64{2000, 2000, 4000}, []int64{a.HeaderWaitTimeMs, a.ReadDataTimeMs, a.LoadTimeMs}, a.text)
 		}
 	})

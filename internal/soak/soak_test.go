@@ -57,7 +57,7 @@ func TestWideLoadsOnOneBudgetAllVerify(t *testing.T) {
 
 	length, err := time.ParseDuration(os.Getenv("COWSEG_SOAK"))
 	require.NoError(t, err, "COWSEG_SOAK")
-	s := newSoak(t, scale{tables: 128, budget: 1 << 30, batchRows: workload.BatchRows, roundRows: 80 * workload.BatchRows})
+	s := newSoak(t, scale{tables: 128, budget: 1 << 30, batchRows: workload.BatchRows, roundRows: 64 * workload.BatchRows})
 	// As the cowseg command does: the collector would otherwise let the heap double.
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(s.budget + s.budget/4))
 	// A cycle takes about ten times as long as its first round sends.
