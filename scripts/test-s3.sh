@@ -22,6 +22,7 @@ endpoint=http://127.0.0.1:$port
 
 dir=$(mktemp -d)
 mkdir "$dir/data"
+touch "$dir/log"
 cat >"$dir/s3.json" <<JSON
 {"identities": [{"name": "tests", "actions": ["Admin", "Read", "Write", "List"],
   "credentials": [{"accessKey": "$key", "secretKey": "$secret"}]}]}

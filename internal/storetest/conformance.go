@@ -22,7 +22,7 @@ import (
 )
 
 // largeSize passes every store's buffers, and the smallest part that S3 allows.
-const largeSize = 11<<20 + 17
+const largeSize = 5<<20 + 17
 
 // Conformance checks the contract of storage.Store. newStore returns an empty
 // store for each subtest.
@@ -51,7 +51,7 @@ func Conformance(t *testing.T, newStore func(*testing.T) storage.Store) {
 }
 
 func filesReadBack(t *testing.T, s storage.Store) {
-	for _, size := range []int{0, 1, 4096, 1<<20 + 1, largeSize} {
+	for _, size := range []int{0, 1, 4096, 1<<20 + 1, 2 * largeSize} {
 		name, data := fmt.Sprint("deep/er/", size), Bytes(1, size)
 		w, err := s.Create(t.Context(), name)
 		require.NoError(t, err)

@@ -3,10 +3,13 @@ package s3_test
 import (
 	"bytes"
 	"context"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"io/fs"
+	"log"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -305,6 +308,27 @@ func TestLastingRefusalsAreNamedAndNotRepeated(t *testing.T) {
 	_, err = plain.Open(t.Context(), "f")
 	assert.ErrorContains(t, err, "TLS")
 	assert.EqualValues(t, 1, plain.Stats().Requests)
+}
+
+func TestACertificateIsTrustedOnlyThroughTheBundle(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	open := func(bundle string) error {
+		t.Setenv("AWS_CA_BUNDLE", bundle)
+		store, err := s3.New("s3://bucket", s3.Options{Endpoint: server.URL, AccessKey: "key", SecretKey: "secret"})
+		require.NoError(t, err)
+		defer store.Close()
+		_, err = store.Open(t.Context(), "f")
+		assert.EqualValues(t, 1, store.Stats().Requests)
+		return err
+	}
+	assert.ErrorContains(t, open(""), "certificate")
+
+	bundle := filepath.Join(t.TempDir(), "ca.pem")
+	require.NoError(t, os.WriteFile(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	assert.ErrorIs(t, open(bundle), fs.ErrNotExist)
 }
 
 func TestCancellingEndsAStalledRequest(t *testing.T) {
