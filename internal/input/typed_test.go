@@ -161,6 +161,26 @@ func TestTypedInputThatIsCutShortFails(t *testing.T) {
 	require.ErrorContains(t, readNew(t, Design{}, Options{}, stream+stream).err, "more data follows")
 }
 
+// Neither format need have checksums, so damage may go unnoticed. It must not
+// crash the process, or make it ask for the memory that a damaged length says.
+func TestDamagedTypedInputIsAnErrorOrStorableRows(t *testing.T) {
+	testkit.NoLeaks(t)
+	r := testkit.Rand(t)
+	schema := testkit.Schema(t, "a int64, b list<string>, c map<string, bool>")
+	b := testkit.Block(t, schema, testkit.RandomRows(r, schema, 3)...)
+	for _, data := range []string{printed(t, b, output.Arrow), arrowFile(t, b), parquetFile(t, 2)} {
+		failures := 0
+		for range testkit.Rounds(200) {
+			damaged := []byte(data)
+			copy(damaged[r.IntN(len(data)):], []string{"\x00", "\x7f", "\xff", "\xff\xff\xff\x7f", "\xfe\xff\xff\xff\x07"}[r.IntN(5)])
+			if readNew(t, Design{}, Options{}, string(damaged)).err != nil {
+				failures++
+			}
+		}
+		require.NotZero(t, failures)
+	}
+}
+
 // FuzzInput holds that no input panics, leaks or gives a row that cannot be stored.
 func FuzzInput(f *testing.F) {
 	schema := testkit.Schema(f, "a int64, b list<string>, c timestamp(ms)")

@@ -27,7 +27,8 @@ type Reader struct {
 // OpenStream reads the schema of a stream.
 func OpenStream(r io.Reader) (_ *Reader, err error) {
 	defer contain(&err)
-	stream, err := ipc.NewReaderFromMessageReader(messages{r}, ipc.WithAllocator(bounded{}))
+	m := &messages{r: r}
+	stream, err := ipc.NewReaderFromMessageReader(m, ipc.WithAllocator(&m.allocator))
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +61,7 @@ func OpenFile(r *io.SectionReader) (_ *Reader, err error) {
 	if err := checkFooter(footer); err != nil {
 		return nil, err
 	}
-	file, err := ipc.NewFileReader(r, ipc.WithAllocator(bounded{}))
+	file, err := ipc.NewFileReader(r, ipc.WithAllocator(&bounded{r.Size()}))
 	if err != nil {
 		return nil, err
 	}
@@ -104,20 +105,21 @@ func contain(err *error) {
 
 var errCutShort = errors.New("the Arrow data is cut short")
 
-// bounded refuses a buffer that 32-bit offsets could not address. Arrow gives
-// an allocator no way to fail but a panic.
-type bounded struct{}
+// bounded refuses a buffer that 32-bit offsets could not address, or that no
+// codec could make of its source. Arrow gives an allocator no way to fail but a panic.
+type bounded struct{ source int64 }
 
-func (bounded) Free([]byte) {}
+func (*bounded) Free([]byte) {}
 
-func (bounded) Allocate(size int) []byte {
-	if size > math.MaxInt32 {
-		panic(fmt.Errorf("a buffer of %d bytes is over the limit of 2 GiB", size))
+func (a *bounded) Allocate(size int) []byte {
+	const bestRatio = 1 << 15 // zstd's: 4 bytes for a block of 128 KiB
+	if size > math.MaxInt32 || int64(size)/bestRatio > a.source {
+		panic(fmt.Errorf("a buffer of %d bytes is over the limit of 2 GiB, or more than the input can hold", size))
 	}
 	return memory.NewGoAllocator().Allocate(size)
 }
 
-func (a bounded) Reallocate(size int, b []byte) []byte {
+func (a *bounded) Reallocate(size int, b []byte) []byte {
 	grown := a.Allocate(size)
 	copy(grown, b)
 	return grown
@@ -136,12 +138,15 @@ func readFull(r io.Reader, size int64) ([]byte, error) {
 }
 
 // messages is the framing of a stream. Its memory is the garbage collector's.
-type messages struct{ r io.Reader }
+type messages struct {
+	r         io.Reader
+	allocator bounded
+}
 
-func (messages) Retain()  {}
-func (messages) Release() {}
+func (*messages) Retain()  {}
+func (*messages) Release() {}
 
-func (m messages) Message() (*ipc.Message, error) {
+func (m *messages) Message() (*ipc.Message, error) {
 	word, err := readFull(m.r, 4)
 	if len(word) == 0 && errors.Is(err, errCutShort) {
 		return nil, io.EOF // the end marker is optional
@@ -168,5 +173,6 @@ func (m messages) Message() (*ipc.Message, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.allocator.source = bodySize
 	return ipc.NewMessage(memory.NewBufferBytes(meta), memory.NewBufferBytes(body)), nil
 }

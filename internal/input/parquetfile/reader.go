@@ -35,6 +35,9 @@ type Reader struct {
 func Open(f io.ReaderAt, size int64) (_ *Reader, err error) {
 	defer contain(&err)
 	r := &Reader{source: io.NewSectionReader(f, 0, size)}
+	if err := checkFooter(r.source); err != nil {
+		return nil, err
+	}
 	if r.file, err = openFile(f, size); err != nil {
 		return nil, err
 	}
