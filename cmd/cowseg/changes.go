@@ -156,7 +156,7 @@ func (f *changeFlags) resume(cause error, at table.Position) error {
 		return fmt.Errorf("resume with %s", how)
 	}
 	if past, ok := fault.Skip(); ok {
-		return fmt.Errorf("once that is repaired, resume with %s\nto give up its records instead, begin at --position %s, with no --since or --snapshot", how, past)
+		return fmt.Errorf("once that is repaired, resume with %s\nto give up its records instead, drop --since and --snapshot and add --position %s", how, past)
 	}
 	return fmt.Errorf("once that is repaired, resume with %s", how)
 }
