@@ -4,6 +4,7 @@ GOLANGCI_LINT ?= golangci-lint
 RUFF     ?= ruff
 FUZZTIME ?= 20s
 STRESS   ?= 20
+SOAK     ?= 10m
 VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 FLIGHTS  ?= .tools/flights-3m.parquet
 export PYTHON
@@ -43,6 +44,10 @@ fuzz:
 # The model, crash and fault tests, STRESS times as long.
 stress:
 	COWSEG_STRESS=$(STRESS) $(GO) test -tags invariants -count 1 -timeout 0 ./...
+
+# Wide loads into 128 tables on one budget, for SOAK. TMPDIR must be on a disk.
+soak:
+	COWSEG_SOAK=$(SOAK) $(GO) test -count 1 -v -timeout 0 ./internal/soak
 
 # PYTHON needs pyarrow, duckdb, polars and deltalake.
 interop:
