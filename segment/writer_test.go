@@ -322,7 +322,7 @@ func TestBytesDoNotDependOnWhatThePoolsHeld(t *testing.T) {
 func TestEncodingsFollowTheData(t *testing.T) {
 	testkit.NoLeaks(t)
 	rng := testkit.Rand(t)
-	schema := testkit.Schema(t, "rising int64, noise int64, few float64, word string, sorted string, prose string, turning int64, flag bool")
+	schema := testkit.Schema(t, "rising int64, noise int64, few float64, word string, sorted string, prose string, turning int64, flag bool, minute int64")
 	rows := generate(30000, func(i int) row {
 		turning := integer(rng.IntN(5) << 50)
 		if i > 10000 {
@@ -332,12 +332,14 @@ func TestEncodingsFollowTheData(t *testing.T) {
 			integer(3 * i), column.IntValue(int64(rng.Uint64())), column.FloatValue(float64(rng.IntN(500)) / 7),
 			column.StringValue(fmt.Sprint("w", rng.IntN(20))), column.StringValue(fmt.Sprintf("user/%09d", i)),
 			column.StringValue(fmt.Sprint(rng.Uint32(), strings.Repeat(" and so on", 4))), turning, column.BoolValue(i%3 == 0),
+			integer(i / 16 * 60_000_000),
 		}
 	})
 	r := open(t, write(t, segment.Options{}, testkit.Block(t, schema, rows...)))
 	columns := r.Describe().Columns
 	for col, want := range []string{
 		"DELTA_BINARY_PACKED", "PLAIN", "RLE_DICTIONARY", "RLE_DICTIONARY", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY", "RLE_DICTIONARY", "RLE",
+		"DELTA_BINARY_PACKED",
 	} {
 		require.Equal(t, []string{want}, columns[col].Encodings, columns[col].Name)
 	}

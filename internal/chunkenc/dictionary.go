@@ -48,6 +48,10 @@ func (e *encoder) keepDictionary(p *shred.Page, entries, size int, rivalSize fun
 		// What is in the dictionary already is paid for, so weigh only the rest.
 		total := max(seen, int(float64(seen)*float64(e.rows)/float64(e.row+p.Rows)))
 		distinct, pages := dictionary.Forecast(entries, seen, total), float64(total-d.seen)/float64(p.Values)
+		if entries-d.size >= 16 && slices.IsSorted(e.ids) {
+			// No value came back after its run, so new ones will keep coming at this rate.
+			distinct = max(distinct, float64(entries)*float64(total)/float64(seen))
+		}
 		entrySize := float64(size) / float64(entries)
 		cost := (distinct-float64(d.size))*entrySize + pages*float64(len(e.values))*max(1, math.Ceil(math.Log2(distinct))/float64(width))
 		if d.size == 0 {

@@ -3,11 +3,13 @@ package chunkenc
 import (
 	"bytes"
 	"encoding/binary"
+	"math/bits"
 	"unicode/utf8"
 
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/compress"
 	"github.com/cowseg/cowseg/internal/dictionary"
 	"github.com/cowseg/cowseg/internal/encoding"
 	"github.com/cowseg/cowseg/internal/kernel"
@@ -55,7 +57,14 @@ func encodeWords[T kernel.Word](e *encoder, p *shred.Page, dict *dictionary.Word
 		}
 		e.ids = kernel.Resize(e.ids, len(values))
 		rivalSize := func() int {
-			b, _ := direct()
+			// Where the ids (now in e.values) come in runs, so do deltas of zero, which
+			// a codec removes.
+			b, how := direct()
+			runs := 16*len(e.values) < len(values)*bits.Len(uint(len(dict.Values())))
+			if runs && how == format.DeltaBinaryPacked && e.Codec != format.Uncompressed && len(b) >= minSqueeze {
+				e.squeezed = compress.Append(e.squeezed[:0], b, e.Codec)
+				return min(len(b), len(e.squeezed))
+			}
 			return len(b)
 		}
 		if dict.Encode(e.ids, values) && e.keepDictionary(p, len(dict.Values()), len(dict.Values())*e.leaf.Width, rivalSize) {
