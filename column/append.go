@@ -249,6 +249,7 @@ func (n *node) appendWindow(w window) error {
 	if w.n == 0 {
 		return nil
 	}
+	w.requirePresent()
 	n.requireClosed()
 	if n.typ.kind.hasOffsets() {
 		n.dropLead()

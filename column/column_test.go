@@ -175,3 +175,27 @@ func TestImportChecksSizesAndReleasesOnce(t *testing.T) {
 		require.Equal(t, 1, released, typ)
 	}
 }
+
+// The missing rows would otherwise be read from recycled memory.
+func TestRowsCutFromAChildCannotBeReachedThroughItsParent(t *testing.T) {
+	testkit.NoLeaks(t)
+	one := column.ListValue(column.IntValue(1))
+	for _, typ := range []string{"list<struct<a int8>>", "struct<s struct<a int8>>"} {
+		for name, use := range map[string]func(column.Editor){
+			"Truncate": func(e column.Editor) { e.Truncate(3) },
+			"Value":    func(e column.Editor) { e.Value(2) },
+			"Set":      func(e column.Editor) { _ = e.Set(0, column.ListValue(one)) },
+		} {
+			m := column.New(parse(t, typ))
+			for range 3 {
+				require.NoError(t, m.Edit().Append(column.ListValue(one)))
+			}
+			m = freeze(t, m).Share().Mutate()
+			leaf := m.Edit().Child(0).Child(0)
+			leaf.Truncate(0)
+			column.AppendValues(leaf, int8(2))
+			require.Panics(t, func() { use(m.Edit()) }, "%s of %s", name, typ)
+			m.Release()
+		}
+	}
+}

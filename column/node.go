@@ -94,6 +94,7 @@ func (n *node) kid(i int) *node {
 // narrow keeps only some rows of the open node n, and writes no buffer. It also
 // drops what was added to its children for a row that was never closed.
 func (n *node) narrow(at, rows int) {
+	n.whole().slice(at, at+rows).requirePresent()
 	n.rows = rows
 	n.valid.cutBits(at, rows)
 	switch kind := n.typ.kind; {
@@ -145,6 +146,10 @@ type window struct {
 func (n *node) whole() window { return window{n, 0, n.rows} }
 
 func (w window) slice(from, to int) window { return window{w.node, w.at + from, to - from} }
+
+// requirePresent panics if w reaches past its node, as it does in a child that was
+// truncated under its parent. Spare capacity would otherwise pass for rows.
+func (w window) requirePresent() { checkRange(w.at, w.at+w.n, w.rows) }
 
 func (w window) isNull(i int) bool {
 	return w.valid.buf != nil && !bitmap.Get(w.valid.data, w.valid.bit+w.at+i)

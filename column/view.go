@@ -120,6 +120,7 @@ func (v View) Value(i int) Value { return v.window().row(i).value() }
 
 // value reads the one row of w.
 func (w window) value() Value {
+	w.requirePresent()
 	if w.isNull(0) {
 		return Value{}
 	}
