@@ -2,6 +2,9 @@ package block_test
 
 import (
 	"bytes"
+	"fmt"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"unsafe"
@@ -10,11 +13,13 @@ import (
 	"github.com/apache/arrow/go/v17/arrow/array"
 	"github.com/apache/arrow/go/v17/arrow/ipc"
 	"github.com/apache/arrow/go/v17/arrow/memory"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/limits"
 	"github.com/cowseg/cowseg/internal/testkit"
 )
 
@@ -160,4 +165,50 @@ func TestArrowThatCannotBeHeldIsAnError(t *testing.T) {
 	dt := &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: arrow.BinaryTypes.String}
 	_, err = block.FromArrow(recordOf(t, array.NewDictionaryArray(dt, indices.Column(0), values.Column(0))))
 	require.ErrorContains(t, err, "malformed")
+}
+
+func TestASliceOfALongArrayCostsOnlyItsOwnRows(t *testing.T) {
+	const rows, from = 16_000, 15_989
+	mem, large := checkedAllocator(t), arrow.BinaryTypes.LargeString
+	view := arrow.Field{Name: "v", Type: arrow.BinaryTypes.StringView, Nullable: true}
+	for _, c := range []struct {
+		typ arrow.DataType
+		row string
+	}{
+		{large, `"%d"`},
+		{arrow.LargeListOf(arrow.PrimitiveTypes.Int32), "[%d]"},
+		{arrow.LargeListOf(large), `["%d", null]`},
+		{arrow.FixedSizeListOf(2, large), `[null, "%d"]`},
+		{arrow.ListOf(arrow.StructOf(view)), `[{"v": "%d"}]`},
+		{arrow.MapOf(arrow.BinaryTypes.String, large), `[{"key": "k", "value": "%d"}]`},
+		{arrow.StructOf(view), `{"v": "%d"}`},
+	} {
+		texts := slices.Repeat([]string{"null"}, rows)
+		for i := range texts {
+			if i%3 > 0 {
+				texts[i] = fmt.Sprintf(c.row, i)
+			}
+		}
+		whole := record(t, mem, c.typ, "["+strings.Join(texts, ",")+"]")
+		slice := whole.NewSlice(from, rows-1)
+		var before, after runtime.MemStats
+		runtime.GC()
+		runtime.GC() // empties the pools
+		runtime.ReadMemStats(&before)
+		got := fromArrow(t, slice)
+		runtime.ReadMemStats(&after)
+		slice.Release()
+		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(2*rows), c.typ)
+		testkit.RequireRows(t, testkit.Rows(fromArrow(t, whole).View().Slice(from, rows-1)), testkit.Rows(got.View()))
+	}
+}
+
+func TestSlicingCuresALargeListThatPassesTheOffsets(t *testing.T) {
+	whole := record(t, checkedAllocator(t), arrow.LargeListOf(arrow.PrimitiveTypes.Int8), "[[1, 2, 3], [4, 5, 6]]")
+	defer limits.SetOffset(4)()
+	_, err := block.FromArrow(whole)
+	require.ErrorContains(t, err, "slice the record")
+	second := whole.NewSlice(1, 2)
+	defer second.Release()
+	require.Equal(t, "[4 5 6]", fromArrow(t, second).View().Column(0).Value(0).String())
 }

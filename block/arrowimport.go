@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/float16"
@@ -28,7 +29,7 @@ func FromArrow(rec arrow.Record) (*Block, error) {
 
 func importArray(t column.Type, data arrow.ArrayData) (*column.Column, error) {
 	var im importer
-	l, err := im.layout(t, data)
+	l, err := im.layout(t, whole(data))
 	if err != nil {
 		releaseAll(im.converted)
 		return nil, err
@@ -46,11 +47,27 @@ type importer struct{ converted []*column.Column }
 
 var errMalformed = errors.New("the Arrow array is malformed: a buffer is too short or an index is out of range")
 
-// An arrowArray reads buffers that it does not trust. Reading past one sets bad.
+// maxArrowOffset is far beyond any real array, and keeps sums of offsets from overflowing.
+const maxArrowOffset = 1 << 40
+
+// An arrowArray reads some rows of an array, from buffers that it does not trust.
+// Reading past one sets bad.
 type arrowArray struct {
 	arrow.ArrayData
-	validity []byte
-	bad      bool
+	from, rows int
+	validity   []byte
+	bad        bool
+}
+
+func whole(data arrow.ArrayData) *arrowArray { return &arrowArray{ArrayData: data, rows: data.Len()} }
+
+func (a *arrowArray) Offset() int { return a.ArrayData.Offset() + a.from }
+func (a *arrowArray) Len() int    { return a.rows }
+
+// child returns the rows [from, to) of child i.
+func (a *arrowArray) child(i, from, to int) *arrowArray {
+	data := a.Children()[i]
+	return &arrowArray{ArrayData: data, from: from, rows: to - from, bad: from < 0 || from > to || to > data.Len()}
 }
 
 func (a *arrowArray) buffer(i int) []byte {
@@ -68,6 +85,15 @@ func (a *arrowArray) bytes(buffer, from, size int) []byte {
 	return nil
 }
 
+// after returns what follows the first entries of a buffer.
+func (a *arrowArray) after(buffer, entries, width int) []byte {
+	if mem := a.buffer(buffer); entries <= len(mem)/width {
+		return mem[entries*width:]
+	}
+	a.bad = true
+	return nil
+}
+
 // integer returns a row's entry in a buffer of unsigned or positive integers.
 func (a *arrowArray) integer(buffer, width, row int) int {
 	var wide [8]byte
@@ -79,22 +105,38 @@ func (a *arrowArray) isNull(row int) bool {
 	return a.validity != nil && !bitmap.Get(a.validity, a.Offset()+row)
 }
 
-func (im *importer) layout(t column.Type, data arrow.ArrayData) (column.Layout, error) {
-	a := &arrowArray{ArrayData: data}
-	dt := data.DataType()
+func storageOf(dt arrow.DataType) arrow.DataType {
 	if extension, ok := dt.(arrow.ExtensionType); ok {
-		dt = extension.StorageType()
+		return extension.StorageType()
 	}
-	if data.Len() <= 0 {
+	return dt
+}
+
+// converts reports whether importing dt copies anything, at any level.
+func converts(dt arrow.DataType) bool {
+	dt = storageOf(dt)
+	switch id := dt.ID(); id {
+	case arrow.LIST, arrow.MAP, arrow.STRUCT:
+		return slices.ContainsFunc(dt.(arrow.NestedType).Fields(), func(f arrow.Field) bool { return converts(f.Type) })
+	case arrow.DECIMAL256, arrow.DICTIONARY, arrow.RUN_END_ENCODED,
+		arrow.LARGE_LIST, arrow.FIXED_SIZE_LIST, arrow.LIST_VIEW, arrow.LARGE_LIST_VIEW:
+		return true
+	default:
+		return convertedKinds[id] != 0
+	}
+}
+
+func (im *importer) layout(t column.Type, a *arrowArray) (column.Layout, error) {
+	if a.Len() <= 0 && !a.bad {
 		return im.keep(column.New(t).Freeze())
 	}
-	if data.Offset() < 0 || data.Offset() > math.MaxInt32 || data.Len() > math.MaxInt32 {
+	if a.bad || a.ArrayData.Offset() < 0 || a.Offset() < 0 || a.Offset() > maxArrowOffset || a.Len() > math.MaxInt32 {
 		return column.Layout{}, errMalformed
 	}
-	if len(a.buffer(0)) > 0 && data.NullN() != 0 {
-		a.validity = a.bytes(0, 0, bitmap.Bytes(data.Offset()+data.Len()))
+	if len(a.buffer(0)) > 0 && a.NullN() != 0 {
+		a.validity = a.bytes(0, 0, bitmap.Bytes(a.Offset()+a.Len()))
 	}
-	l, err := im.describe(t, dt, a)
+	l, err := im.describe(t, storageOf(a.DataType()), a)
 	if a.bad {
 		err = errMalformed
 	}
@@ -109,8 +151,15 @@ func (im *importer) keep(c *column.Column, err error) (column.Layout, error) {
 	return c.View().UnsafeExport(), nil
 }
 
+// describe leaves out the rows before a, as far as whole bytes of a bitmap allow, so
+// that a slice of a long array does not pay for converting the rest.
 func (im *importer) describe(t column.Type, dt arrow.DataType, a *arrowArray) (l column.Layout, err error) {
-	l = column.Layout{Len: a.Len(), Offset: a.Offset(), Validity: a.validity}
+	skip := a.Offset() &^ 7
+	l = column.Layout{Len: a.Len(), Offset: a.Offset() - skip}
+	if a.validity != nil {
+		l.Validity = a.validity[skip/8:]
+	}
+	var from, to int // the rows of the children, or the bytes
 	if _, nested := dt.(arrow.NestedType); nested && dt.ID() != arrow.RUN_END_ENCODED && len(a.Children()) != t.NumFields() {
 		return l, errMalformed
 	}
@@ -127,42 +176,54 @@ func (im *importer) describe(t column.Type, dt arrow.DataType, a *arrowArray) (l
 		return im.keep(a.expandRuns(t))
 	case arrow.LIST_VIEW, arrow.LARGE_LIST_VIEW:
 		return im.keep(a.expandListViews(t, dt.Layout().Buffers[1].ByteWidth))
-	case arrow.STRING, arrow.BINARY, arrow.LIST, arrow.MAP:
-		l.Offsets, l.Values = a.buffer(1), a.buffer(2)
+	case arrow.STRING, arrow.BINARY:
+		l.Offsets, l.Values = a.after(1, skip, 4), a.buffer(2)
+	case arrow.LIST, arrow.MAP:
+		if a.integer(1, 4, 0) > 0 && converts(dt) {
+			l.Offsets, from, to, err = a.narrowOffsets(func(row int) int { return a.integer(1, 4, row) })
+		} else {
+			l.Offsets, to = a.after(1, skip, 4), a.integer(1, 4, a.Len())
+		}
 	case arrow.LARGE_STRING, arrow.LARGE_BINARY:
-		first, last := a.integer(1, 8, 0), a.integer(1, 8, a.Len())
-		l.Values = a.bytes(2, first, last-first)
-		l.Offsets, err = a.narrowOffsets(func(row int) int { return a.integer(1, 8, row) - first })
+		if l.Offsets, from, to, err = a.narrowOffsets(func(row int) int { return a.integer(1, 8, row) }); err == nil {
+			l.Values = a.bytes(2, from, to-from)
+		}
 	case arrow.LARGE_LIST:
-		l.Offsets, err = a.narrowOffsets(func(row int) int { return a.integer(1, 8, row) })
+		l.Offsets, from, to, err = a.narrowOffsets(func(row int) int { return a.integer(1, 8, row) })
 	case arrow.FIXED_SIZE_LIST:
 		size := int(dt.(*arrow.FixedSizeListType).Len())
-		l.Offsets, err = a.narrowOffsets(func(row int) int { return (a.Offset() + row) * size })
+		l.Offsets, from, to, err = a.narrowOffsets(func(row int) int { return (a.Offset() + row) * size })
+	case arrow.STRUCT:
+		from, to = skip, a.Offset()+a.Len()
+	case arrow.BOOL:
+		l.Values = a.after(1, skip/8, 1)
 	default:
-		l.Values = a.buffer(1)
+		l.Values = a.after(1, skip, max(t.Width(), 1))
 	}
 	l.Children = make([]column.Layout, t.NumFields())
 	for i := 0; i < len(l.Children) && err == nil; i++ {
-		l.Children[i], err = im.layout(t.Field(i).Type, a.Children()[i])
+		l.Children[i], err = im.layout(t.Field(i).Type, a.child(i, from, to))
 	}
 	return l, err
 }
 
-func (a *arrowArray) narrowOffsets(offset func(row int) int) ([]byte, error) {
-	if last := offset(a.Len()); last > limits.Offset() {
-		return nil, &column.LimitError{Limit: "string bytes or list elements in one column", Max: int64(limits.Offset()),
-			Got: int64(last), Remedy: "slice the record"}
+// narrowOffsets returns 32-bit offsets that start at 0, and the range that they stand for.
+func (a *arrowArray) narrowOffsets(offset func(row int) int) (out []byte, from, to int, err error) {
+	if from, to = offset(0), offset(a.Len()); a.bad || from < 0 || to < from {
+		return nil, 0, 0, errMalformed
 	}
-	if a.bad {
-		return nil, errMalformed
+	if to-from > limits.Offset() {
+		return nil, 0, 0, &column.LimitError{Limit: "string bytes or list elements in one column", Max: int64(limits.Offset()),
+			Got: int64(to - from), Remedy: "slice the record"}
 	}
-	out := make([]byte, 4*(a.Offset()+a.Len()+1))
+	lead := a.Offset() & 7
+	out = make([]byte, 4*(lead+a.Len()+1))
 	for row := range a.Len() + 1 {
-		at := offset(row)
+		at := offset(row) - from
 		a.bad = a.bad || at < 0 || at > math.MaxInt32
-		binary.LittleEndian.PutUint32(out[4*(a.Offset()+row):], uint32(at))
+		binary.LittleEndian.PutUint32(out[4*(lead+row):], uint32(at))
 	}
-	return out, nil
+	return out, from, to, nil
 }
 
 // eachRow builds a column, calling add for the rows that are not NULL.
@@ -268,7 +329,7 @@ func (a *arrowArray) expandRuns(t column.Type) (*column.Column, error) {
 	if len(a.Children()) != 2 {
 		return nil, errMalformed
 	}
-	ends, run := &arrowArray{ArrayData: a.Children()[0]}, 0
+	ends, run := whole(a.Children()[0]), 0
 	width := ends.DataType().(arrow.FixedWidthDataType).Bytes()
 	return a.takeOrNull(t, a.Children()[1], func(row int) int {
 		for ; run < ends.Len() && !ends.bad; run++ {
