@@ -36,9 +36,9 @@ func (f *files) newBlob(data []byte) *blob {
 	return b
 }
 
-// spill moves b to the store. Only the one who holds b's memory calls it, or drop.
+// spill copies b to the store, after which it can be dropped. Only the one who holds
+// b's memory calls either.
 func (b *blob) spill(t *task) error {
-	defer b.drop()
 	var sums []uint32
 	for at := 0; at < len(b.data); at += spillBlock {
 		sums = append(sums, crc32.ChecksumIEEE(b.data[at:min(at+spillBlock, len(b.data))]))

@@ -10,7 +10,7 @@ import (
 
 // Budget accounts for the memory of a [Pool]. An engine may bring its own. Its
 // methods are called concurrently, and must not call back into the pool, except
-// that Reserve may call [Pool.Reclaim].
+// that Reserve may call [Pool.Reclaim] if it holds no lock that the other two take.
 type Budget interface {
 	// Reserve waits for bytes, or returns an error and holds nothing. It must fail
 	// when ctx ends, and at once if bytes could never be granted.

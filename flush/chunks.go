@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/cowseg/cowseg/block"
-	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/hook"
 	"github.com/cowseg/cowseg/segment"
 )
@@ -52,11 +51,7 @@ func (q *chunkQueue) encode(t *encodingTask, at int) (*segment.Chunk, error) {
 		return nil, err
 	}
 	defer releaseAll(pieces)
-	views := make([]column.View, len(pieces))
-	for i, piece := range pieces {
-		views[i] = piece.View()
-	}
-	chunk, err := q.encoder.Encode(col, views...)
+	chunk, err := q.encoder.Encode(col, viewsOf(pieces)...)
 	if err == nil {
 		t.copied += chunk.CopiedBytes()
 	}

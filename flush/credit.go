@@ -37,7 +37,7 @@ func (w *Writer) tryAdmit(charge int64) (ready <-chan struct{}, err error) {
 		return nil, err
 	}
 	if w.paused || w.credit.pending {
-		return w.changed, nil
+		return w.whenReady(), nil
 	}
 	granted := w.credit.take()
 	if granted >= charge {
@@ -49,7 +49,23 @@ func (w *Writer) tryAdmit(charge int64) (ready <-chan struct{}, err error) {
 	}
 	w.credit.pending = true
 	w.spawn(func() { w.winCredit(charge) })
-	return w.changed, nil
+	return w.whenReady(), nil
+}
+
+// whenReady returns the channel that signalReady closes next. The caller holds mu.
+func (w *Writer) whenReady() <-chan struct{} {
+	if w.ready == nil {
+		w.ready = make(chan struct{})
+	}
+	return w.ready
+}
+
+// signalReady tells those whom TryApply turned away to try again. The caller holds mu.
+func (w *Writer) signalReady() {
+	if w.ready != nil {
+		close(w.ready)
+		w.ready = nil
+	}
 }
 
 func (w *Writer) winCredit(bytes int64) {
@@ -72,5 +88,5 @@ func (w *Writer) winCredit(bytes int64) {
 		}
 	})
 	w.credit = credit{bytes: bytes, expiry: expiry}
-	w.signal()
+	w.signalReady()
 }

@@ -33,7 +33,7 @@ type settlement struct {
 //
 // Any error, the end of ctx included, fails the load, except [ErrNewKey] and
 // [ErrIncomplete]: another commit may have added the key since, so a Rebase can still
-// succeed.
+// succeed. Nor does a call that gives up while it waits for another Finish or Rebase.
 func (w *Writer) Finish(ctx context.Context) (Result, error) {
 	return w.settle(ctx, func(ctx context.Context) (*settlement, error) {
 		if w.settled != nil {
@@ -64,7 +64,9 @@ func (w *Writer) Rebase(ctx context.Context, now History) (Result, error) {
 
 // settle runs next alone, and installs the settlement that it returns.
 func (w *Writer) settle(ctx context.Context, next func(context.Context) (*settlement, error)) (Result, error) {
-	w.settling.Lock()
+	if err := w.settling.lockWithin(ctx); err != nil {
+		return Result{}, cmp.Or(w.Err(), err)
+	}
 	defer w.settling.Unlock()
 	w.mu.Lock()
 	w.busy++

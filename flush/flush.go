@@ -2,10 +2,12 @@ package flush
 
 import (
 	"context"
+	"io"
 	"time"
 
 	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/bufpool"
 	"github.com/cowseg/cowseg/memtable"
 	"github.com/cowseg/cowseg/segment"
@@ -184,28 +186,55 @@ func (f *flush) gather(keys []uint32) (*block.Block, error) {
 	return sel.Block()
 }
 
-// park keeps aside the winning rows that the segment will not hold.
+// park keeps aside the winning rows that the segment will not hold. If they are many,
+// as when a stream is replayed, they go straight to the store, a column at a time.
 func (f *flush) park(t *task, p *plan) error {
-	rows, err := f.gather(p.parked)
-	if rows == nil {
-		return err
+	if len(p.parked) == 0 {
+		return nil
 	}
-	defer rows.Release()
+	if int64(len(p.parked))*int64(p.run.rowSize) > f.room.held/8 {
+		p.run.parked = f.w.files.nextName(SpillFile)
+		return f.w.files.write(t, p.run.parked, func(out io.Writer) error {
+			info, err := f.writeParked(out, p)
+			f.w.counters.add(func(s *Stats) { s.SpilledBytes += info.Size })
+			return err
+		})
+	}
 	var out pooledBuffer
 	defer func() { bufpool.Put(out.take()) }()
-	w, err := segment.NewWriter(&out, rows.Schema(), segment.Options{Unordered: true})
-	if err != nil {
+	if _, err := f.writeParked(&out, p); err != nil {
 		return err
+	}
+	b, err := f.w.keepBlob(t, out.take(), f.room)
+	p.run.parked = b.name
+	return err
+}
+
+func (f *flush) writeParked(out io.Writer, p *plan) (segment.Info, error) {
+	w, err := segment.NewWriter(out, f.w.shape.given, segment.Options{Unordered: true})
+	if err != nil {
+		return segment.Info{}, err
 	}
 	defer w.Abort()
-	if err := w.Write(rows.View()); err != nil {
-		return err
+	for _, rows := range borders(len(p.parked), p.run.rowSize, segment.DefaultRowGroupRows) {
+		sel, err := f.sorted.Select(p.parked[rows.from:rows.to])
+		if err != nil {
+			return segment.Info{}, err
+		}
+		defer sel.Release()
+		err = w.WriteColumns(rows.to-rows.from, func(col int) (*column.Column, error) {
+			pieces, err := sel.Column(col)
+			if err != nil {
+				return nil, err
+			}
+			defer releaseAll(pieces)
+			return column.Concat(viewsOf(pieces)...)
+		})
+		if err != nil {
+			return segment.Info{}, err
+		}
 	}
-	if _, err := w.Finish(); err != nil {
-		return err
-	}
-	p.run.parked, err = f.w.keepBlob(t, out.take(), f.room)
-	return err
+	return w.Finish()
 }
 
 // sealPlan ends the planning of a run and stores its intents.

@@ -242,10 +242,10 @@ func planFetches(rows []RowID) []fetch {
 	return fetches
 }
 
-func viewsOf(blocks []*block.Block) []block.View {
-	views := make([]block.View, len(blocks))
-	for i, b := range blocks {
-		views[i] = b.View()
+func viewsOf[H interface{ View() V }, V column.View | block.View](handles []H) []V {
+	views := make([]V, len(handles))
+	for i, h := range handles {
+		views[i] = h.View()
 	}
 	return views
 }

@@ -6,11 +6,22 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // patience is how long waiters rely on memory that is on its way back before more
 // is shed, since the flush that holds it may be stuck.
 const patience = 500 * time.Millisecond
+
+// While anyone waits, the budget has nothing to spare, and a flush of deletes or other
+// narrow rows has room for so few old rows that it would write a file for every dozen.
+// So a room may overdraw, until it has minOldBytes for them, and all rooms together by
+// maxOverdraft.
+const (
+	minOldBytes  = 1 << 20
+	maxOverdraft = 8 << 20
+)
 
 // memory stands between the loads and the budget. No mix of loads deadlocks,
 // because every reserved byte is one of two kinds. Either a task holds it, and a
@@ -25,14 +36,15 @@ type memory struct {
 	returning atomic.Int64 // what tasks hold, and will give back unasked
 	wanted    atomic.Int64 // by those who wait
 
-	shedding sync.Mutex
+	overdraft *semaphore.Weighted
+	shedding  sync.Mutex
 
 	mu    sync.Mutex
 	alarm *time.Timer // set while anyone waits
 }
 
 func newMemory(budget Budget, loads func() []*Writer) *memory {
-	m := &memory{budget: budget, limit: math.MaxInt64, loads: loads}
+	m := &memory{budget: budget, limit: math.MaxInt64, loads: loads, overdraft: semaphore.NewWeighted(maxOverdraft)}
 	if ours, ok := budget.(*limit); ok {
 		m.limit = ours.bytes
 	}
@@ -156,6 +168,7 @@ type room struct {
 	held    int64
 	fixed   int64 // the part that is not for old rows
 	most    int64 // to which old rows may grow
+	owed    int64 // to the overdraft
 }
 
 // newRoom takes over bytes that were reserved.
@@ -167,16 +180,19 @@ func (a *account) newRoom(held, fixed, most int64) *room {
 // fits reports whether the room has bytes for old rows, after taking more from the
 // budget if that needs no wait.
 func (r *room) fits(bytes int64) bool {
-	short := r.fixed + bytes - r.held
-	if short <= 0 {
-		return true
-	}
-	more := max(short, bytes/4)
-	if bytes > r.most || !r.account.tryReserve(more) {
+	short := r.fixed + bytes - r.held - r.owed
+	switch more := max(short, bytes/4); {
+	case short <= 0:
+	case bytes > r.most:
+		return false
+	case r.account.tryReserve(more):
+		r.held += more
+		r.account.memory.returning.Add(more)
+	case bytes <= minOldBytes && r.account.memory.overdraft.TryAcquire(more):
+		r.owed += more
+	default:
 		return false
 	}
-	r.held += more
-	r.account.memory.returning.Add(more)
 	return true
 }
 
@@ -190,5 +206,6 @@ func (r *room) close() {
 	held := r.held
 	r.carve(held)
 	r.account.release(held)
+	r.account.memory.overdraft.Release(r.owed)
 	r.account.memory.relieve()
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -374,16 +373,10 @@ func TestManyFlushesOfFewWideRowsStaySmall(t *testing.T) {
 	for i := range columns - 1 {
 		fields = append(fields, fmt.Sprint("c", i, " int64"))
 	}
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
 	budget := &opaque{Budget: flush.Limit(1 << 30)}
 	bubble(t, strings.Join(fields, ","), flush.PoolOptions{Budget: budget, Workers: 2}, func(t *testing.T, r *rig) {
 		row := slices.Repeat(testkit.Row{column.IntValue(1)}, columns)
-		rows, before := testkit.Block(t, r.schema, row, row).View(), heap()
+		rows, before := testkit.Block(t, r.schema, row, row).View(), liveHeap()
 		r.hold(storetest.Write, "l")
 		l := r.begin(flush.Options{Name: named("l"), QueueDepth: flushes + 1})
 		for range flushes {
@@ -392,7 +385,7 @@ func TestManyFlushesOfFewWideRowsStaySmall(t *testing.T) {
 		}
 		synctest.Wait()
 		require.EqualValues(t, flushes, l.Stats().Queued)
-		used := heap() - before
+		used := liveHeap() - before
 		require.Less(t, used, budget.peak, "more is in use than was reserved")
 		require.Less(t, budget.peak, int64(columns*flushes*pageSize/10))
 	})

@@ -36,7 +36,7 @@ func (r *repair) addRedo(key []byte, v *verdict) error {
 	if in.effect.writesRow() {
 		winner := RowID{from.segment.Name, e.place.after}
 		if e.intent.parked {
-			winner = RowID{from.parked.name, e.place.parked}
+			winner = RowID{from.parked, e.place.parked}
 		}
 		d.winners, d.size = append(d.winners, winner), d.size+from.rowSize
 	}

@@ -21,7 +21,7 @@ type run struct {
 
 	intents     *blob    // nil without a key
 	oldSegments []string // for decoding them
-	parked      *blob    // a segment of the winning rows that were stale or refused
+	parked      string   // names a segment of the winning rows that were stale or refused
 
 	segment Segment // with no name, there is none
 	change  Change  // likewise

@@ -18,6 +18,7 @@ func (w *Writer) keepBlob(t *task, data []byte, room *room) (*blob, error) {
 	}
 	w.mu.Unlock()
 	if !keep {
+		defer b.drop()
 		return b, b.spill(t)
 	}
 	w.memory.relieve()
@@ -48,7 +49,7 @@ func (w *Writer) shed() int64 {
 			return nil
 		})
 		if err != nil {
-			w.Cancel(err)
+			w.Cancel(err) // first, or a reader that finds a blob gone would name the cause
 		}
 		for _, b := range blobs {
 			b.drop()

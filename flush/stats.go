@@ -10,7 +10,7 @@ type Stats struct {
 	Rows         int64 `json:"rows"`          // accepted
 	Bytes        int64 `json:"bytes"`         // of those rows, in memory
 	WrittenBytes int64 `json:"written_bytes"` // of finished segments and change files
-	SpilledBytes int64 `json:"spilled_bytes"` // of intents that left memory
+	SpilledBytes int64 `json:"spilled_bytes"` // of intents and stale rows that left memory
 	CopiedBytes  int64 `json:"copied_bytes"`  // to normalise NaNs and NULLs
 
 	Flushes      int64 `json:"flushes"`       // of memtables, that succeeded

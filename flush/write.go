@@ -14,9 +14,10 @@ import (
 )
 
 // Write adds the rows of b as writes. It borrows b, whose columns are the load's, in
-// any order, and shares its memory until it is flushed. It may wait for memory, or
-// for this load's queue. Any error, the end of ctx included, fails the load, except
-// [ErrFinished].
+// any order, and shares its memory until it is flushed; if b is a slice, that keeps
+// the whole block alive, though only b counts against the budget. It may wait for
+// memory, or for this load's queue. Any error, the end of ctx included, fails the
+// load, except [ErrFinished].
 func (w *Writer) Write(ctx context.Context, b block.View) error { return w.Apply(ctx, b, nil) }
 
 // Delete is [Writer.Write] for deletes. b needs only the key, and the sequence column
@@ -236,7 +237,11 @@ func (w *Writer) flushEnded() {
 	w.queued--
 	w.counters.add(func(s *Stats) { s.Queued-- })
 	resume := w.paused && w.queued <= w.opts.QueueDepth/2
-	if w.paused = w.paused && !resume; resume || w.queued == 0 {
+	if resume {
+		w.paused = false
+		w.signalReady()
+	}
+	if resume || w.queued == 0 {
 		w.signal()
 	}
 }

@@ -31,8 +31,9 @@ type Writer struct {
 	mu sync.Mutex
 	// changed is closed, and replaced, when something that a call waits for happens.
 	changed chan struct{}
-	busy    int // calls and goroutines that are under way
-	senders int // writes in flight
+	ready   chan struct{} // for TryApply, which most changes are no reason to call again
+	busy    int           // calls and goroutines that are under way
+	senders int           // writes in flight
 	sealed  bool
 	closed  bool
 
@@ -50,10 +51,31 @@ type Writer struct {
 	first *rules // as the load began
 
 	// settling is held through Finish and Rebase, and guards what follows.
-	settling sync.Mutex
+	settling lock
 	settled  *settlement
 	own      *segment.Cache // the load's own files
 	kept     map[string]bool
+}
+
+// A lock is a mutex whose waiters can give up. It has a capacity of 1.
+type lock chan struct{}
+
+func (l lock) Lock()   { l <- struct{}{} }
+func (l lock) Unlock() { <-l }
+
+// lockWithin fails only if it has to wait, and ctx ends first.
+func (l lock) lockWithin(ctx context.Context) error {
+	select {
+	case l <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case l <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // NewWriter begins a load. The caller must Close it.
@@ -65,7 +87,7 @@ func (p *Pool) NewWriter(o Options) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{pool: p, opts: o, shape: shape, rows: memtable.New(shape.given), changed: make(chan struct{})}
+	w := &Writer{pool: p, opts: o, shape: shape, rows: memtable.New(shape.given), changed: make(chan struct{}), settling: make(lock, 1)}
 	if w.first, err = newRules(shape, &o, o.History, nil); err != nil {
 		return nil, err
 	}
@@ -107,6 +129,7 @@ func (w *Writer) Cancel(cause error) {
 	w.release(w.rowsCharge + w.blobsSize + w.credit.take())
 	w.rowsCharge, w.blobs, w.blobsSize = 0, nil, 0
 	w.signal()
+	w.signalReady()
 }
 
 // fail cancels the load and returns its cause, which may be an earlier one.
