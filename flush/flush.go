@@ -112,14 +112,20 @@ func (f *flush) newPlan() *plan {
 // intend resolves the steps that one memtable has for a key. A row that is stale or
 // refused is parked, because another memtable or commit may yet let it apply.
 func (r *rules) intend(stored *Stored, steps []memtable.Step) (intent, error) {
-	o, _, err := r.resolve(stored, steps)
+	key := r.resolve(stored)
+	for i := range steps {
+		if _, err := key.take(&steps[i]); err != nil {
+			return intent{}, err
+		}
+	}
+	o := key.outcome()
 	if o.refused {
 		if !r.keyed {
 			return intent{}, r.refusal(&o)
 		}
 		o = outcome{refused: true}
 	}
-	return intent{outcome: o, steps: steps, parked: !o.effect.writesRow() && !steps[len(steps)-1].Delete}, err
+	return intent{outcome: o, steps: steps, parked: !o.effect.writesRow() && !steps[len(steps)-1].Delete}, nil
 }
 
 func (f *flush) writeRun(t *task, p *plan, last bool) error {

@@ -53,7 +53,8 @@ func (in *intent) flags() flags {
 	return f
 }
 
-var oneWrite = memtable.Step{Rows: 1}
+// oneWrite is the steps of a plain intent, encoded.
+var oneWrite = record{1 * 2, 0, 0}
 
 func (in *intent) plain() bool {
 	return in.effect == inserted && len(in.sequence) == 0 && len(in.steps) == 1 &&
@@ -130,23 +131,23 @@ func (r *record) sized() []byte {
 	return b
 }
 
-// decode returns the intent, with its steps appended to steps. It points into r.
-func (r record) decode(segments []string, steps []memtable.Step) intent {
+// step takes the first of some encoded steps.
+func (r *record) step() memtable.Step {
+	rows := r.number()
+	return memtable.Step{Delete: rows&1 != 0, Rows: rows / 2, Stale: r.number(), Sequence: r.sized()}
+}
+
+// decode returns the intent, and apart from it its steps, still encoded. Both point into r.
+func (r record) decode(segments []string) (in intent, steps record) {
 	f := r.flags()
-	in := intent{parked: f&flagParked != 0, outcome: outcome{effect: f.effect(),
+	in = intent{parked: f&flagParked != 0, outcome: outcome{effect: f.effect(),
 		inherits: f&flagInherits != 0, tombstone: f&flagTombstone != 0, refused: f&flagRefused != 0}}
 	r = r[1:]
 	if r.sized(); len(r) == 0 {
-		in.steps = append(steps, oneWrite)
-		return in
+		return in, oneWrite
 	}
 	in.stale, in.winner = r.number(), r.number()
 	in.old = RowID{Segment: segments[r.number()], Row: uint32(r.number())}
 	in.sequence = r.sized()
-	for len(r) > 0 {
-		rows := r.number()
-		steps = append(steps, memtable.Step{Delete: rows&1 != 0, Rows: rows / 2, Stale: r.number(), Sequence: r.sized()})
-	}
-	in.steps = steps
-	return in
+	return in, r
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/internal/rowcmp"
-	"github.com/cowseg/cowseg/memtable"
 )
 
 // A repair makes a settlement right against its History. It merges the intents of all
@@ -27,13 +26,13 @@ type repair struct {
 	spoiled bool
 
 	batch batch
-	steps []memtable.Step
 	redo  redo
 }
 
 // A batch is the intents of some keys, copied out of the merge.
 type batch struct {
-	data    []byte
+	chunk   []byte // that the latest records lie in
+	size    int    // of all records
 	entries []entry
 	starts  []int // where each key's entries start
 }
@@ -42,7 +41,7 @@ type entry struct {
 	record record
 	run    int
 	place  place
-	intent intent // once decoded; its steps are those of its key so far
+	intent intent // once decoded, without its steps
 }
 
 // A verdict is what a key must come to.
@@ -72,15 +71,14 @@ func (r *repair) pass() error {
 	b, buffers := &r.batch, r.room.fixed/2
 	err := mergeIntents(r.t, r.s.runs, buffers, func(c *cursor) (bool, error) {
 		if len(b.entries) == 0 || !bytes.Equal(b.entries[len(b.entries)-1].record.key(), c.key) {
-			if len(b.starts) == lookupKeys || int64(len(b.data)+entryBytes*len(b.entries)) > max(buffers, memtableOverhead) {
+			if len(b.starts) == lookupKeys || int64(b.size+entryBytes*len(b.entries)) > max(buffers, memtableOverhead) {
 				if err := r.judgeBatch(); err != nil {
 					return false, err
 				}
 			}
 			b.starts = append(b.starts, len(b.entries))
 		}
-		b.data = append(b.data, c.record...)
-		b.entries = append(b.entries, entry{record: b.data[len(b.data)-len(c.record):], run: c.number, place: c.place})
+		b.add(c)
 		return true, nil
 	})
 	if err == nil {
@@ -94,6 +92,18 @@ func (r *repair) pass() error {
 
 // entryBytes is about what an entry and its verdict take.
 const entryBytes = 256
+
+// chunkBytes is how much a batch allocates at a time. One growing slice would not do:
+// the entries would keep alive each array that it outgrew.
+const chunkBytes = 32 << 10
+
+func (b *batch) add(c *cursor) {
+	if cap(b.chunk)-len(b.chunk) < len(c.record) {
+		b.chunk = make([]byte, 0, max(chunkBytes, len(c.record)))
+	}
+	b.chunk, b.size = append(b.chunk, c.record...), b.size+len(c.record)
+	b.entries = append(b.entries, entry{record: b.chunk[len(b.chunk)-len(c.record):], run: c.number, place: c.place})
+}
 
 func (b *batch) key(i int) []entry {
 	if i+1 < len(b.starts) {
@@ -111,8 +121,7 @@ func (r *repair) judgeBatch() error {
 		if e := &entries[0]; r.moved || len(entries) > 1 || e.record.flags()&flagRefused != 0 {
 			keys, doubted = append(keys, e.record.key()), append(doubted, entries)
 		} else {
-			in := e.record.decode(r.s.runs[e.run].oldSegments, r.steps[:0])
-			r.steps = in.steps
+			in, _ := e.record.decode(r.s.runs[e.run].oldSegments)
 			r.s.tally.add(&in.outcome)
 		}
 	}
@@ -134,27 +143,30 @@ func (r *repair) judgeBatch() error {
 			return err
 		}
 	}
-	b.data, b.entries, b.starts = b.data[:0], b.entries[:0], b.starts[:0]
+	b.chunk, b.size, b.entries, b.starts = b.chunk[:0], 0, b.entries[:0], b.starts[:0]
 	return nil
 }
 
 func (r *repair) judge(entries []entry, stored *Stored) (verdict, error) {
 	rules := r.s.rules
-	r.steps = r.steps[:0]
+	key, v := rules.resolve(stored), verdict{entries: entries, stored: stored, keeper: -1}
 	for i := range entries {
-		e, before := &entries[i], len(r.steps)
-		e.intent = e.record.decode(r.s.runs[e.run].oldSegments, r.steps)
-		if r.steps = e.intent.steps; len(r.steps) > before {
-			e.intent.winner = i
+		e := &entries[i]
+		var steps record
+		e.intent, steps = e.record.decode(r.s.runs[e.run].oldSegments)
+		for len(steps) > 0 {
+			step := steps.step()
+			applied, err := key.take(&step)
+			if err != nil {
+				return v, err
+			}
+			if e.intent.winner = i; applied {
+				v.intent.winner = i
+			}
 		}
 	}
-	o, step, err := rules.resolve(stored, r.steps)
-	if err == nil && o.refused {
-		err = rules.refusal(&o)
-	}
-	v := verdict{entries: entries, intent: intent{outcome: o}, stored: stored, keeper: -1}
-	for len(entries[v.intent.winner].intent.steps) <= step {
-		v.intent.winner++
+	if v.intent.outcome = key.outcome(); v.intent.refused {
+		return v, rules.refusal(&v.intent.outcome)
 	}
 	for i := range entries {
 		e := &entries[i]
@@ -162,7 +174,7 @@ func (r *repair) judge(entries []entry, stored *Stored) (verdict, error) {
 			v.keeper = i
 		}
 	}
-	return v, err
+	return v, nil
 }
 
 // wrote reports whether the outputs of had are those of want. If the old row now lies

@@ -125,9 +125,17 @@ func (r *rules) forget(s keyState) keyState {
 
 var errHorizonMoved = fmt.Errorf("%w: the horizon rose past a delete that had already made a later row of the load stale", ErrConflict)
 
-// resolve applies steps, one at a time, to what is stored, which may be nil. It also
-// returns the position of the last step that applied, or -1.
-func (r *rules) resolve(stored *Stored, steps []memtable.Step) (o outcome, winner int, err error) {
+// A resolution applies the steps of one key, one at a time, to what is stored. It keeps
+// none of them, since a key may have millions.
+type resolution struct {
+	rules            *rules
+	stored           *Stored // or nil
+	was, now         keyState
+	applied, deleted bool // by some step
+	stale            int
+}
+
+func (r *rules) resolve(stored *Stored) resolution {
 	var was keyState
 	if stored != nil {
 		was.live = !stored.Tombstone
@@ -136,41 +144,47 @@ func (r *rules) resolve(stored *Stored, steps []memtable.Step) (o outcome, winne
 		}
 		was = r.forget(was)
 	}
-	now, deleted := was, false
-	winner = -1
-	for i, step := range steps {
-		o.stale += step.Stale
-		next := keyState{live: !step.Delete, sequence: step.Sequence}
-		switch {
-		case r.carries && next.live && !now.live && len(now.sequence) == 0:
-			next.sequence = r.defaultSequence
-		case r.carries:
-			next.sequence = now.sequence
-		case bytes.Compare(step.Sequence, now.sequence) < 0:
-			o.stale += step.Rows
-			continue
-		}
-		now, deleted, winner = r.forget(next), deleted || step.Delete, i
-		if step.Stale > 0 && len(now.sequence) == 0 {
-			return o, winner, errHorizonMoved
-		}
-	}
+	return resolution{rules: r, stored: stored, was: was, now: was}
+}
+
+// take reports whether the next step applies.
+func (s *resolution) take(step *memtable.Step) (bool, error) {
+	r, next := s.rules, keyState{live: !step.Delete, sequence: step.Sequence}
+	s.stale += step.Stale
 	switch {
-	case winner < 0:
-		return o, winner, nil
+	case r.carries && next.live && !s.now.live && len(s.now.sequence) == 0:
+		next.sequence = r.defaultSequence
+	case r.carries:
+		next.sequence = s.now.sequence
+	case bytes.Compare(step.Sequence, s.now.sequence) < 0:
+		s.stale += step.Rows
+		return false, nil
+	}
+	s.now, s.applied, s.deleted = r.forget(next), true, s.deleted || step.Delete
+	if step.Stale > 0 && len(s.now.sequence) == 0 {
+		return true, errHorizonMoved
+	}
+	return true, nil
+}
+
+func (s *resolution) outcome() outcome {
+	r, was, now, o := s.rules, &s.was, &s.now, outcome{stale: s.stale}
+	switch {
+	case !s.applied:
+		return o
 	case now.live && was.live:
-		o.effect, o.old, o.inherits = updated, stored.RowID, r.partial && !deleted
+		o.effect, o.old, o.inherits = updated, s.stored.RowID, r.partial && !s.deleted
 	case now.live:
 		o.effect = inserted
 	case was.live:
-		o.effect, o.old = removed, stored.RowID
+		o.effect, o.old = removed, s.stored.RowID
 	}
 	o.tombstone = !now.live && len(now.sequence) > 0 && (was.live || !bytes.Equal(now.sequence, was.sequence))
 	if o.tombstone || now.live && r.carries {
 		o.sequence = now.sequence
 	}
 	o.refused = now.live && r.refusal(&o) != nil
-	return o, winner, nil
+	return o
 }
 
 // refusal returns why the load may not write the row of o, or nil.

@@ -25,6 +25,33 @@ func liveHeap() int64 {
 	return int64(stats.HeapAlloc)
 }
 
+// Each version has to be remembered, since any of them may yet prove stale.
+func TestRepairingAHotKeyTakesAFewBytesAVersion(t *testing.T) {
+	const versions = 200_000
+	bubble(t, "k int64, s int64", flush.PoolOptions{}, func(t *testing.T, r *rig) {
+		m := block.New(r.schema)
+		for s := range int64(versions) {
+			column.AppendValues(m.Edit().Column(0), int64(1))
+			column.AppendValues(m.Edit().Column(1), s)
+		}
+		hot, err := m.Freeze()
+		require.NoError(t, err)
+		defer hot.Release()
+		l := r.begin(flush.Options{MemtableSize: 128 << 10})
+		require.NoError(t, l.Write(t.Context(), hot.View()))
+		l.finish()
+		r.load("1,1000")
+
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		res := l.commit()
+		runtime.ReadMemStats(&after)
+		require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(100*versions))
+		require.EqualValues(t, 1000, res.Stale)
+		require.Equal(t, []string{"update_preimage 1,1000", "update_postimage 1,199999"}, r.records(res))
+	})
+}
+
 // Stale rows are kept aside in case a rebase lets them apply, as it does here.
 func TestAMemtableOfStaleRowsStaysWithinItsReservation(t *testing.T) {
 	const rows, columns = 500, 32
