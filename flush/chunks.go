@@ -93,7 +93,7 @@ func (q *chunkQueue) tryTake(at int) (chunk *segment.Chunk, encoded bool) {
 	}
 	// Rather than wait for a slow writer, or hold all that it has yet to write, leave
 	// it to encode this column again.
-	s.chunk, q.held = nil, q.held-int64(chunk.Size())
+	s.chunk, q.held = nil, q.held-chunk.Size()
 	q.signal()
 	return chunk, true
 }
@@ -125,7 +125,7 @@ func (q *chunkQueue) work(t *encodingTask, wanted int) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.slots[next].chunk, q.slots[next].encoded = chunk, true
-	q.held += int64(chunk.Size())
+	q.held += chunk.Size()
 	q.signal()
 	return nil
 }

@@ -93,7 +93,7 @@ func (p *Pool) NewWriter(o Options) (*Writer, error) {
 	}
 	w.running = semaphore.NewWeighted(int64(p.workers.count + spareFlushes))
 	w.counters.above = &p.counters
-	w.account.memory, w.account.counters = p.memory, &w.counters
+	w.memory, w.account.counters = p.memory, &w.counters
 	w.files = &files{Files: o.Store, name: o.Name, counters: &w.counters, made: make(map[string]bool), blobs: make(map[string]*blob)}
 	w.ctx, w.cancel = context.WithCancelCause(context.Background())
 	if err := p.register(w); err != nil {
