@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/cowseg/cowseg/bench/peer"
 	"github.com/cowseg/cowseg/bench/report"
 	"github.com/cowseg/cowseg/table"
@@ -47,6 +49,14 @@ func (e *keyedEngine) close() error {
 	return t.Close()
 }
 
+func (e *keyedEngine) check() error {
+	if err := e.updater.check(); err != nil {
+		return fmt.Errorf("%s: %w", e.name, err)
+	}
+	return nil
+}
+
+// dress gives c the engine's name.
 func (e *keyedEngine) dress(c *contender) *contender {
 	c.name, c.settings, c.peer = e.name, e.settings, e.name != report.Us
 	return c
@@ -97,12 +107,11 @@ func measureKeyed(s *session) error {
 		}
 		s.recordSmallUpdate(n, field[0], field[1:])
 	}
+	var checks errgroup.Group
 	for _, e := range engines {
-		if err := e.updater.check(); err != nil {
-			return fmt.Errorf("%s: %w", e.name, err)
-		}
+		checks.Go(e.check)
 	}
-	return nil
+	return checks.Wait()
 }
 
 func (s *session) loadKeyed(engines []*keyedEngine, d *dataset) error {
@@ -136,7 +145,7 @@ func (s *session) recordSmallUpdate(n int, ours *contender, peers []*contender) 
 	}
 }
 
-// The first of each list did best over the three stages.
+// The first of each list did best over the three stages. -all-settings runs the rest.
 var (
 	pebbleCandidates = []peer.PebbleSettings{
 		{Tuned: true, Writers: 2}, {Tuned: true, Writers: 1}, {Tuned: true, SkipWAL: true, Writers: 1}, {Writers: 1},

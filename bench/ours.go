@@ -4,6 +4,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/cowseg/cowseg/bench/peer"
 	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/block"
@@ -74,7 +76,17 @@ func (t ourTable) digestOfRows(columns ...string) (workload.Digest, error) {
 	}
 	defer snapshot.Close()
 	var rows tally
-	err = drain(snapshot.Scan(t.s.ctx, table.ScanOptions{Columns: columns}), rows.add)
+	var hasher errgroup.Group // hashes one block while the next is read
+	hasher.SetLimit(1)
+	err = drain(snapshot.Scan(t.s.ctx, table.ScanOptions{Columns: columns}), func(v block.View) {
+		b := v.Share()
+		hasher.Go(func() error {
+			defer b.Release()
+			rows.add(b.View())
+			return nil
+		})
+	})
+	err = errors.Join(err, hasher.Wait())
 	return rows.Digest, err
 }
 
