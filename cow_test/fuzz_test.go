@@ -145,7 +145,7 @@ func FuzzBlocksComeBackFromTheGroupedFlush(f *testing.F) {
 
 		var replaced []testkit.Row
 		for i, seg := range first.Segments {
-			rows, numbered := liveRows(t, store, flush.Segment{Name: seg.Name}), res.Deleted[seg.Name].Without(seg.Deleted)
+			rows, numbered := liveRows(t, store, flush.Segment{Name: seg.Name}), res.Bitmaps[seg.Name].Without(seg.Deleted)
 			for row := range numbered.All() {
 				replaced = append(replaced, rows[row])
 			}

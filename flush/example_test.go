@@ -42,7 +42,7 @@ func Example() {
 		w.Keep()
 		var next []flush.Segment
 		for _, s := range manifest {
-			if deleted, hit := res.Deleted[s.Name]; hit {
+			if deleted, hit := res.Bitmaps[s.Name]; hit {
 				s.Deleted = deleted
 			}
 			next = append(next, s)

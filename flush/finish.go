@@ -88,7 +88,7 @@ func (w *Writer) settle(ctx context.Context, next func(context.Context) (*settle
 		return Result{}, s.refusal
 	}
 	res := s.result
-	res.Segments, res.Changes, res.Deleted = slices.Clone(res.Segments), slices.Clone(res.Changes), maps.Clone(res.Deleted)
+	res.Segments, res.Changes, res.Bitmaps = slices.Clone(res.Segments), slices.Clone(res.Changes), maps.Clone(res.Bitmaps)
 	return res, nil
 }
 
@@ -233,8 +233,8 @@ func (s *settlement) holdsFor(now History) bool {
 
 // report fills in the Result of s.
 func (w *Writer) report(ctx context.Context, s *settlement) error {
-	res := Result{Rows: w.Stats().Rows, Stale: s.tally.stale, Deleted: make(map[string]segment.RowSet),
-		Inserted: s.tally.effects[inserted], Updated: s.tally.effects[updated], Removed: s.tally.effects[removed]}
+	res := Result{Rows: w.Stats().Rows, Stale: s.tally.stale, Bitmaps: make(map[string]segment.RowSet),
+		Inserted: s.tally.effects[inserted], Updated: s.tally.effects[updated], Deleted: s.tally.effects[removed]}
 	s.names = make(map[string]bool)
 	for i, r := range s.runs {
 		rev := &s.revisions[i]
@@ -259,7 +259,7 @@ func (w *Writer) report(ctx context.Context, s *settlement) error {
 			if err != nil {
 				return fmt.Errorf("reading the delete bitmap of %s: %w", name, err)
 			}
-			res.Deleted[name] = already.Union(rowSet(rows))
+			res.Bitmaps[name] = already.Union(rowSet(rows))
 		}
 		return nil
 	})

@@ -124,7 +124,7 @@ func (l *load) commit() flush.Result {
 	res, err := l.Rebase(r.t.Context(), r.history())
 	require.NoError(r.t, err)
 	for i, s := range r.segments {
-		if deleted, hit := res.Deleted[s.Name]; hit {
+		if deleted, hit := res.Bitmaps[s.Name]; hit {
 			r.segments[i].Deleted = deleted
 		}
 	}

@@ -32,23 +32,23 @@ type Result struct {
 	// Changes hold one net record for each key that the load changed, each key in
 	// one file.
 	Changes []Change `json:"changes"`
-	// Deleted has the whole new bitmap of each segment of the History in which the
+	// Bitmaps has the whole new delete bitmap of each segment of the History in which the
 	// load hides a row.
-	Deleted map[string]segment.RowSet `json:"deleted"`
+	Bitmaps map[string]segment.RowSet `json:"bitmaps"`
 
 	// Rows counts the rows that were given, and Stale those of them that lost to a
 	// greater sequence value. The others count keys, by their net change.
 	Rows     int64 `json:"rows"`
 	Inserted int64 `json:"inserted"`
 	Updated  int64 `json:"updated"`
-	Removed  int64 `json:"removed"`
+	Deleted  int64 `json:"deleted"`
 	Stale    int64 `json:"stale"`
 
 	// SegmentCopied and ChangeCopied are the bytes that each writer copied to
 	// normalise NaNs and NULLs. A page in both files counts for the one that
 	// encoded it.
-	SegmentCopied int64 `json:"segmentCopied"`
-	ChangeCopied  int64 `json:"changeCopied"`
+	SegmentCopied int64 `json:"segment_copied"`
+	ChangeCopied  int64 `json:"change_copied"`
 }
 
 // Segment describes a data file.
@@ -58,8 +58,8 @@ type Segment struct {
 	Rows       int64  `json:"rows"` // hidden ones included
 	Tombstones int64  `json:"tombstones"`
 	// MinKey and MaxKey are encoded, and bound rows and tombstones.
-	MinKey []byte `json:"minKey"`
-	MaxKey []byte `json:"maxKey"`
+	MinKey []byte `json:"min_key"`
+	MaxKey []byte `json:"max_key"`
 	// Deleted is the rows that are hidden.
 	Deleted segment.RowSet `json:"deleted"`
 }
@@ -70,6 +70,6 @@ type Change struct {
 	Size    int64  `json:"size"`
 	Records int64  `json:"records"` // an update with a before image is two
 	// MinKey and MaxKey are encoded, and no record's key lies outside of them.
-	MinKey []byte `json:"minKey"`
-	MaxKey []byte `json:"maxKey"`
+	MinKey []byte `json:"min_key"`
+	MaxKey []byte `json:"max_key"`
 }

@@ -79,7 +79,7 @@ func TestNarrowRowsDoNotMakeTinyFilesWhileOthersWaitForMemory(t *testing.T) {
 		require.NoError(t, l.Delete(t.Context(), r.bulk(0, 1200)))
 		require.Empty(t, r.begin(flush.Options{}).startWrite(r.bulk(0, 400)))
 		res := l.finish()
-		require.EqualValues(t, 1200, res.Removed)
+		require.EqualValues(t, 1200, res.Deleted)
 		require.LessOrEqual(t, len(res.Changes), 3)
 	})
 }

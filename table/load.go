@@ -269,13 +269,13 @@ func (l *Load) plan(ctx context.Context, d *draft) error {
 
 	r := l.result
 	d.Label, d.Source, d.Offset = l.opts.Label, l.opts.Source, l.opts.Offset
-	d.Counts = deltalog.Counts{Rows: r.Rows, Inserted: r.Inserted, Updated: r.Updated, Deleted: r.Removed, Stale: r.Stale}
+	d.Counts = deltalog.Counts{Rows: r.Rows, Inserted: r.Inserted, Updated: r.Updated, Deleted: r.Deleted, Stale: r.Stale}
 	if d.Source != "" {
 		d.Txns = map[string]int64{deltalog.SourceTxn(d.Source): d.Offset}
 	}
 	live := d.base.segmentsByPath()
-	for _, name := range slices.Sorted(maps.Keys(r.Deleted)) {
-		s, hidden := live[name], r.Deleted[name]
+	for _, name := range slices.Sorted(maps.Keys(r.Bitmaps)) {
+		s, hidden := live[name], r.Bitmaps[name]
 		if s == nil {
 			return fmt.Errorf("the load hides rows of %s, which version %d does not hold", name, d.base.number())
 		}

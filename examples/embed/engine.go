@@ -176,7 +176,7 @@ func (l *load) commit(ctx context.Context) (res flush.Result, err error) {
 		if res, err = l.Rebase(ctx, now); err != nil {
 			return err
 		}
-		for name, deleted := range res.Deleted {
+		for name, deleted := range res.Bitmaps {
 			next.Segments[next.find(name)].Deleted = deleted
 		}
 		next.Segments, next.Log = append(next.Segments, res.Segments...), append(next.Log, res.Changes)

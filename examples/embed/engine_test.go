@@ -97,7 +97,7 @@ func (l modelledLoad) Close() error { return l.close() }
 
 func (l modelledLoad) Commit(ctx context.Context) (modeltest.Counts, error) {
 	res, err := l.commit(ctx)
-	return modeltest.Counts{Rows: res.Rows, Inserted: res.Inserted, Updated: res.Updated, Deleted: res.Removed, Stale: res.Stale}, err
+	return modeltest.Counts{Rows: res.Rows, Inserted: res.Inserted, Updated: res.Updated, Deleted: res.Deleted, Stale: res.Stale}, err
 }
 
 func (m *modelled) Rows() (rows []testkit.Row) {
