@@ -28,7 +28,7 @@ test-plain:
 
 # The pure Go twins of the assembly kernels.
 test-purego:
-	$(GO) test -tags purego,invariants ./internal/bitpack ./internal/bloom ./internal/kernel ./segment
+	$(GO) test -tags purego,invariants ./internal/bitpack ./internal/bloom ./internal/encoding ./internal/kernel ./segment
 
 lint:
 	$(GO) vet ./...
