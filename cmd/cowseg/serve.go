@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"strings"
 	"time"
 
@@ -72,6 +73,8 @@ An address other than loopback needs a password, in --password-file or in
 		}
 		options.Store, options.Cache, options.Pool, options.Logger = store, a.cache, a.newPool(f.memory), a.logger()
 		defer options.Pool.Close()
+		options.Cores = runtime.GOMAXPROCS(0)
+		defer spareThreads()()
 
 		scheme := "https"
 		if options.TLS == nil {
@@ -83,6 +86,20 @@ An address other than loopback needs a password, in --password-file or in
 		}
 		return server.Serve(ctx, listener, options)
 	})
+}
+
+// spareThreads lets more goroutines run than parse and flush, each of which takes one
+// for every core. Go polls the network promptly only on an idle thread, and the kernel
+// is quick to run a thread that wakes, so a small request does not queue behind large
+// ones. A limit that the operator set is kept: under a CPU quota, more threads would
+// only get the process throttled.
+func spareThreads() (restore func()) {
+	cores := runtime.GOMAXPROCS(0)
+	if os.Getenv("GOMAXPROCS") != "" || cores < runtime.NumCPU() {
+		return func() {}
+	}
+	runtime.GOMAXPROCS(2*cores + 4)
+	return runtime.SetDefaultGOMAXPROCS
 }
 
 func (f *serveFlags) options(cmd *cobra.Command) (o server.Options, err error) {

@@ -24,6 +24,7 @@ type Options struct {
 	Store        storage.Store // holds the tables, each under {db}/{table}/
 	Pool         *flush.Pool
 	MemtableSize int64
+	Cores        int          // how many large bodies are parsed at once; GOMAXPROCS if 0
 	Cache        *cache.Cache // in front of Store, if any: its counters are served
 	Credentials  Credentials
 	TLS          *tls.Config
@@ -94,7 +95,7 @@ func Serve(ctx context.Context, listener net.Listener, o Options) error {
 	o.Limits, o.Logger = o.Limits.orDefaults(), cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	cores := runtime.GOMAXPROCS(0)
+	cores := cmp.Or(o.Cores, runtime.GOMAXPROCS(0))
 	s := &server{
 		Options: o, stopping: ctx, loads: newRegistry(o.Limits, o.Logger),
 		tables: newCatalog(o.Store, table.Options{
