@@ -70,6 +70,12 @@ func (f *flush) writeRuns(t *task) error {
 	f.sorted = f.rows.Sort(f.rules.history.Horizon())
 	p := f.newPlan()
 	defer func() { p.release() }()
+	// Most rows of a large load need no resolving.
+	plain := f.rules.insertsPlainly()
+	if plain && !f.rules.keyed {
+		p.addInserts(0, uint32(f.sorted.Len()))
+		return f.writeRun(t, p, true)
+	}
 	var keys [][]byte
 	var stored []*Stored
 	var steps []memtable.Step
@@ -84,6 +90,10 @@ func (f *flush) writeRuns(t *task) error {
 		}
 		for i, key := range keys {
 			steps = f.sorted.AppendSteps(steps[:0], from+i)
+			if plain && stored[i] == nil && isOneWrite(steps) {
+				p.addInserts(uint32(from+i), uint32(from+i+1))
+				continue
+			}
 			in, err := f.rules.intend(stored[i], steps)
 			if err != nil {
 				return err
@@ -126,6 +136,13 @@ func (r *rules) intend(stored *Stored, steps []memtable.Step) (intent, error) {
 		o = outcome{refused: true}
 	}
 	return intent{outcome: o, steps: steps, parked: !o.effect.writesRow() && !steps[len(steps)-1].Delete}, nil
+}
+
+// insertsPlainly reports whether one write to a key that is not stored has a plain intent
+// and no cost.
+func (r *rules) insertsPlainly() bool {
+	in, err := r.intend(nil, []memtable.Step{{Rows: 1}})
+	return err == nil && in.plain() && !r.partial && !r.carries
 }
 
 func (f *flush) writeRun(t *task, p *plan, last bool) error {

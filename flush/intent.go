@@ -57,8 +57,11 @@ func (in *intent) flags() flags {
 var oneWrite = record{1 * 2, 0, 0}
 
 func (in *intent) plain() bool {
-	return in.effect == inserted && len(in.sequence) == 0 && len(in.steps) == 1 &&
-		in.steps[0].Rows == 1 && in.steps[0].Stale == 0 && len(in.steps[0].Sequence) == 0
+	return in.effect == inserted && len(in.sequence) == 0 && isOneWrite(in.steps)
+}
+
+func isOneWrite(steps []memtable.Step) bool {
+	return len(steps) == 1 && !steps[0].Delete && steps[0].Rows == 1 && steps[0].Stale == 0 && len(steps[0].Sequence) == 0
 }
 
 // An intentWriter builds the records of a run.
@@ -94,6 +97,15 @@ func (w *intentWriter) add(key []byte, in *intent) {
 		}
 	}
 	w.data = appendSized(bufpool.Grow(w.data, binary.MaxVarintLen64+len(w.detail)), w.detail)
+}
+
+// addPlain is add for a plain intent.
+func (w *intentWriter) addPlain(key []byte) {
+	var buffer [1 + binary.MaxVarintLen64]byte
+	head := binary.AppendUvarint(append(buffer[:0], byte(inserted)), uint64(len(key)))
+	size := len(head) + len(key)
+	data := binary.AppendUvarint(bufpool.Grow(w.data, binary.MaxVarintLen64+size), uint64(size))
+	w.data = append(append(data, head...), key...)
 }
 
 func (w *intentWriter) segmentNumber(name string) int {

@@ -147,6 +147,22 @@ func (p *plan) add(number uint32, key []byte, in *intent) {
 	p.run.refused = p.run.refused || in.refused
 }
 
+// addInserts is add for the next keys, whose intents are plain, in a load of whole rows.
+func (p *plan) addInserts(from, to uint32) {
+	if p.keys == 0 {
+		p.run.minKey = bytes.Clone(p.key(from))
+	}
+	n := int(to - from)
+	p.keys, p.last = p.keys+n, to-1
+	p.run.tally.effects[inserted] += int64(n)
+	p.after, p.afterOps = bufpool.Grow(p.after, n), bufpool.Grow(p.afterOps, n)
+	for number := from; number < to; number++ {
+		if p.after, p.afterOps = append(p.after, number), append(p.afterOps, binlog.Insert); p.run.rules.keyed {
+			p.intents.addPlain(p.key(number))
+		}
+	}
+}
+
 func (p *plan) addRow(number uint32, in *intent) {
 	op, old := binlog.Insert, int32(-1)
 	if in.effect == updated {
