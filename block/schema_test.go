@@ -127,3 +127,12 @@ func TestAKeyOver16KiBIsABadRow(t *testing.T) {
 	require.Equal(t, 1, bad.Row)
 	require.ErrorIs(t, bad, column.ErrLimit)
 }
+
+func TestDefaultMayStandBeforeOrAfterNotNull(t *testing.T) {
+	for _, text := range []string{"a string default 'x' not null", "a string not null default 'x'"} {
+		s, err := block.ParseSchema(text)
+		require.NoError(t, err)
+		require.False(t, s.Field(0).Nullable, text)
+		require.True(t, s.Field(0).Default.Equal(column.StringValue("x")), text)
+	}
+}

@@ -3,6 +3,7 @@ package block
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -79,7 +80,7 @@ func parseField(words []string) (Field, error) {
 	literal := "null"
 	for i := 2; i < len(words)-1; i++ {
 		if strings.EqualFold(words[i], "default") {
-			literal, words = words[i+1], append(words[:i], words[i+2:]...)
+			literal, words = words[i+1], slices.Concat(words[:i], words[i+2:])
 			break
 		}
 	}
