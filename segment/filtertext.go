@@ -19,7 +19,7 @@ var (
 	filterSyntax = regexp.MustCompile(`(?is)^\s*(` + quotedText + `|[^"'=!<>\s][^=!<>]*?)` +
 		`(?:\s*(==|!=|<>|<=|>=|=|<|>)(.*)|\s+in\s*\((.*)\)|\s+is\s+(not\s+)?null)\s*$`)
 	listItem     = regexp.MustCompile(`(?s)^\s*(` + quotedText + `|[^,]*?)\s*(,|$)`)
-	secondTest   = regexp.MustCompile(`(?is)\s(?:and|or)\s.*[=<>]`)
+	secondTest   = regexp.MustCompile(`(?is)\s(?:and|or)\s.*(?:[=<>]|\sin\s*\(|\sis\s+(?:not\s+)?null\b)`)
 	whollyQuoted = regexp.MustCompile(`(?s)^(?:` + quotedText + `)$`)
 )
 
