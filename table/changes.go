@@ -138,7 +138,8 @@ func (s *Scanner) Remove(name string) {
 	var old *member
 	s.mu.Lock()
 	if i := s.index(name); i >= 0 {
-		old, s.members = s.members[i], slices.Delete(s.members, i, i+1)
+		old = s.members[i]
+		s.members = slices.Delete(s.members, i, i+1)
 	}
 	s.mu.Unlock()
 	old.end()

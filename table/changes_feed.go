@@ -188,8 +188,12 @@ func (f *feed) read(ctx context.Context) error {
 	for f.at.since != f.last {
 		v, changed := f.table.newest()
 		if v.number() == f.at.since {
-			if _, err := f.look(ctx, changed); err != nil {
+			switch _, err := f.look(ctx, changed); {
+			case err == nil:
+			case !errors.Is(err, ErrCorruptLog):
 				return err
+			case f.table.seen().number() == f.at.since: // the sound commits before it are sent
+				return faultIn(f.at.since+1, "", err, nil)
 			}
 			continue
 		}

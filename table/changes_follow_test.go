@@ -3,6 +3,7 @@ package table_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"testing"
 	"testing/synctest"
@@ -194,4 +195,59 @@ func TestBusyStuckOrBrokenTablesStarveNoOther(t *testing.T) {
 		_, err := s.Poll(t.Context())
 		require.Equal(t, io.EOF, err)
 	})
+}
+
+func TestRemoveStopsThatTableAndNoOther(t *testing.T) {
+	names := []string{"first", "middle", "last"}
+	for _, gone := range names {
+		synctest.Test(t, func(t *testing.T) {
+			s := table.NewScanner(table.ScannerOptions{Follow: true})
+			tables := map[string]*fixture{}
+			for _, name := range names {
+				tables[name] = newFixture(t, keyed(t, "k int64"))
+				require.NoError(t, s.Add(t.Context(), name, tables[name].Table, table.Position{}))
+			}
+			s.Remove(gone)
+			for _, name := range names {
+				if tables[name].load("1"); name != gone {
+					b := must(s.Poll(t.Context()))
+					require.Equal(t, name, b.Table)
+					require.Equal(t, []string{"I 1 @1"}, recordTexts(t, b))
+				}
+			}
+			s.Close()
+		})
+	}
+}
+
+func TestFollowerGetsAnotherHandlesCommitsUpToADamagedOne(t *testing.T) {
+	for _, damage := range []func([]byte) []byte{firstPageFlipped, removed} {
+		for sound := range int64(4) {
+			synctest.Test(t, func(t *testing.T) {
+				writer := newUncheckedFixture(t, keyed(t, "k int64"))
+				s := writer.reopened().scanner(table.Position{}, table.ScannerOptions{Follow: true, PollInterval: time.Hour})
+				defer s.Close()
+				synctest.Wait()
+				for version := range sound + 2 {
+					writer.load(fmt.Sprint(version + 1))
+				}
+				repair := writer.spoil(deltalog.CommitName(sound+1), damage)
+				next := func(version int64) {
+					require.Equal(t, []string{fmt.Sprintf("I %d @%[1]d", version)}, recordTexts(t, must(s.Poll(t.Context()))))
+				}
+				for version := range sound {
+					next(version + 1)
+				}
+				for range 2 {
+					_, err := s.Poll(t.Context())
+					require.ErrorIs(t, err, table.ErrCorruptLog)
+					require.Equal(t, sound+1, changeError(t, err).Version)
+					require.Equal(t, deltalog.CommitName(sound+1), changeError(t, err).File)
+				}
+				repair()
+				next(sound + 1)
+				next(sound + 2)
+			})
+		}
+	}
 }

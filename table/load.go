@@ -247,6 +247,7 @@ func refusesNewRow(err error) bool {
 // explain says so if a vacuum is why a file that the load needs is missing.
 func (l *Load) explain(ctx context.Context, err error) error {
 	if !errors.Is(err, fs.ErrNotExist) {
+		l.table.forgetDamaged(err)
 		return err
 	}
 	err = l.table.explain(ctx, l.begun, err)

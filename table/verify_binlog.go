@@ -2,6 +2,7 @@ package table
 
 import (
 	"context"
+	"errors"
 
 	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/block"
@@ -34,11 +35,13 @@ func columnViews(b block.View, n int) []column.View {
 // checkChanges checks a commit's change files against its counts, and replays them.
 func (c *verifier) checkChanges(ctx context.Context, commit *deltalog.Commit) error {
 	got := map[string]int64{}
+	var errs []error
 	for _, f := range commit.Changes {
 		c.result.ChangeFiles++
-		if err := c.replayChangeFile(ctx, f, got); err != nil {
-			return err
-		}
+		errs = append(errs, c.replayChangeFile(ctx, f, got))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
 	}
 	want := map[binlog.Op]int64{binlog.Insert: 0, binlog.UpdateBefore: 0, binlog.UpdateAfter: 0, binlog.Delete: 0}
 	switch n := commit.Counts; c.newest.def.Binlog {

@@ -11,6 +11,7 @@ import (
 	"github.com/cowseg/cowseg/internal/deltalog"
 	"github.com/cowseg/cowseg/internal/testkit"
 	"github.com/cowseg/cowseg/storage"
+	"github.com/cowseg/cowseg/segment"
 	"github.com/cowseg/cowseg/table"
 )
 
@@ -107,5 +108,52 @@ func TestVerifyReplaysColumnsOfEveryType(t *testing.T) {
 		result, err := f.Verify(t.Context())
 		require.NoError(t, err)
 		require.Equal(t, 3, result.ChangeFiles)
+	}
+}
+
+func TestVerifyNamesEachBadChangeFileOfACommit(t *testing.T) {
+	f := newUncheckedFixture(t, keyed(t, "k int64"))
+	names := f.changeFiles(f.loadInPieces([]string{"1"}, []string{"2"}).Version)
+	require.Len(t, names, 2)
+	for _, name := range names {
+		f.spoil(name, firstPageFlipped)
+	}
+	_, err := f.Verify(t.Context())
+	for _, name := range names {
+		require.ErrorContains(t, err, name)
+	}
+}
+
+func TestOpenTableSeesThatASegmentWasRepaired(t *testing.T) {
+	for name, read := range map[string]func(*testing.T, *fixture) error{
+		"scan": func(t *testing.T, f *fixture) error {
+			for _, err := range f.snapshot(table.Latest).Scan(t.Context(), table.ScanOptions{}) {
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+		"compact": func(t *testing.T, f *fixture) error {
+			_, err := f.Compact(t.Context(), table.CompactOptions{Full: true})
+			return err
+		},
+		"load": func(t *testing.T, f *fixture) error {
+			l := f.open(table.LoadOptions{}, "1")
+			defer l.Close()
+			_, err := l.Commit(t.Context())
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, keyed(t, "k int64"))
+			f.load("1", "5", "6")
+			f.load("2")
+			repair := f.spoil(f.describe().Segments[0].Name, firstPageFlipped)
+			f = f.reopened()
+			require.ErrorIs(t, read(t, f), segment.ErrCorrupt)
+			repair()
+			require.NoError(t, read(t, f))
+		})
 	}
 }

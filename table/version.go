@@ -167,7 +167,8 @@ func (t *Table) publishLocked(v *version) *version {
 	return t.current
 }
 
-// refresh returns the newest version in the store.
+// refresh returns the newest version in the store. If it fails at a damaged commit,
+// the handle has still seen those before it.
 func (t *Table) refresh(ctx context.Context) (*version, error) {
 	if t.closed.Err() != nil {
 		return nil, errTableClosed
@@ -179,16 +180,17 @@ func (t *Table) refresh(ctx context.Context) (*version, error) {
 		return t.refreshUnborn(ctx, v)
 	}
 	state, err := t.log.Refresh(ctx, v.State)
+	if state != nil && state != v.State {
+		next, err := newVersion(state, v)
+		if err != nil {
+			return nil, err
+		}
+		t.publish(next)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if state == v.State {
-		return t.seen(), nil
-	}
-	if v, err = newVersion(state, v); err != nil {
-		return nil, err
-	}
-	return t.publish(v), nil
+	return t.seen(), nil
 }
 
 // refreshUnborn adopts a table that was created since OpenOrCreate found none.
@@ -256,10 +258,19 @@ func (t *Table) unpin(v *version) {
 // explain adds the likely reason to an error met while reading v's files:
 // another handle's vacuum does not know of our pins.
 func (t *Table) explain(ctx context.Context, v *version, err error) error {
+	t.forgetDamaged(err)
 	if errors.Is(err, fs.ErrNotExist) {
 		if now, _ := t.refresh(ctx); now != nil && v.number() < now.oldest() {
 			return fmt.Errorf("%w: %w", errVersionExpired(v.number(), now.oldest()), err)
 		}
 	}
 	return withCause(ctx, err)
+}
+
+// forgetDamaged drops what is cached of a segment that err finds corrupt, so that
+// a repair is seen.
+func (t *Table) forgetDamaged(err error) {
+	if damage, ok := errors.AsType[*segment.CorruptionError](err); ok {
+		t.cache.Forget(damage.File)
+	}
 }

@@ -64,7 +64,8 @@ func (l *Log) At(ctx context.Context, version int64) (*State, error) {
 }
 
 // Refresh returns the newest state, given an earlier one: s itself if nothing
-// was committed since.
+// was committed since. Beside the error for a damaged or missing commit, it
+// returns the state before that commit.
 func (l *Log) Refresh(ctx context.Context, s *State) (*State, error) {
 	head := s.Head.Version
 	// Reading the head again shows a table that was deleted, into whose empty
@@ -72,7 +73,7 @@ func (l *Log) Refresh(ctx context.Context, s *State) (*State, error) {
 	probes := fetch(ctx, head, 3, l.ReadInfo)
 	var exists [3]bool
 	for i, p := range probes {
-		if exists[i] = !errors.Is(p.err, fs.ErrNotExist); exists[i] && p.err != nil {
+		if exists[i] = !errors.Is(p.err, fs.ErrNotExist); exists[i] && p.err != nil && (i == 0 || !errors.Is(p.err, ErrCorrupt)) {
 			return nil, p.err
 		}
 	}
@@ -89,6 +90,7 @@ func (l *Log) Refresh(ctx context.Context, s *State) (*State, error) {
 
 // follow applies the commits after s, reading at least ahead versions at a
 // time, until two in a row are missing and none that it read comes after them.
+// With an error it returns how far it came.
 func (l *Log) follow(ctx context.Context, s *State, ahead int64) (*State, error) {
 	for ahead = max(ahead, 2); ; ahead = min(2*ahead, CheckpointInterval) {
 		first := s.Head.Version + 1
@@ -101,16 +103,17 @@ func (l *Log) follow(ctx context.Context, s *State, ahead int64) (*State, error)
 			if errors.Is(f.err, fs.ErrNotExist) {
 				// It may have been committed between the two reads.
 				if f.value, f.err = l.Read(ctx, first+int64(i)); errors.Is(f.err, fs.ErrNotExist) {
-					return nil, gapError(first+int64(i), batch[found-1].err)
+					return s, gapError(first+int64(i), batch[found-1].err)
 				}
 			}
 			if f.err != nil {
-				return nil, f.err
+				return s, f.err
 			}
-			var err error
-			if s, err = s.Apply(f.value); err != nil {
-				return nil, err
+			next, err := s.Apply(f.value)
+			if err != nil {
+				return s, err
 			}
+			s = next
 		}
 		if len(batch)-found >= 2 {
 			return s, nil
