@@ -46,15 +46,16 @@ func (c *Cache) stage(block []byte) (staged, bool) {
 	ok := c.admitting() && c.makeRoom(space)
 	if ok {
 		c.reserved += space
+		c.writing += space
 	}
 	c.mu.Unlock()
 	if !ok {
 		return staged{}, false
 	}
 	s, err := c.folder.stage(block)
-	if err != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.writing -= space; err != nil {
 		c.reserved -= space
 		c.failed(err)
 	}
@@ -94,10 +95,10 @@ func (c *Cache) install(s staged, key blockKey, off, n int) {
 
 // makeRoom evicts cold blocks until space more fits. The caller holds c.mu.
 func (c *Cache) makeRoom(space int64) bool {
-	if c.index.hotSpace+c.reserved+space > c.opts.Size {
+	if c.index.hotSpace+c.reserved+space > c.index.size {
 		return false
 	}
-	for c.index.space+c.reserved+space > c.opts.Size {
+	for c.index.space+c.reserved+space > c.index.size {
 		if !c.drop(c.index.victim()) {
 			return false
 		}

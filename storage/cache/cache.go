@@ -28,9 +28,9 @@ type Options struct {
 	// 8 MiB. Blocks beyond it from an earlier run are evicted.
 	Size int64
 
-	// MinFree is the free space that the cache leaves on its disk. Below it the
-	// cache pauses, and it resumes with a quarter more. The default is 5% of the
-	// disk or 1 GiB, whichever is less.
+	// MinFree is the free space that the cache leaves on its disk. With less than
+	// a quarter more, it evicts instead of growing. Below MinFree it pauses, until
+	// that quarter is back. The default is 5% of the disk or 1 GiB, whichever is less.
 	MinFree int64
 
 	// SkipWrites keeps files out of the cache until they are read. By default a
@@ -56,6 +56,7 @@ type Cache struct {
 	mu       sync.Mutex
 	index    index
 	reserved int64 // space of blocks that are being written
+	writing  int64 // the part of that which the disk may not count yet
 	health   health
 	stats    Stats
 	savedAt  time.Time

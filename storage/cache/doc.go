@@ -25,7 +25,8 @@
 // A new block is cold, and turns hot when bytes of it are read again. Room is
 // made by evicting cold blocks, oldest first, so a large scan displaces only
 // other cold blocks. Hot blocks may fill 80% of the cache; beyond that, the
-// least recently used turns cold again.
+// least recently used turns cold again. A disk that cannot spare Options.Size
+// makes the cache smaller: eviction begins before a pause would.
 //
 // # On disk
 //

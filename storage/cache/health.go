@@ -2,6 +2,7 @@ package cache
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/cowseg/cowseg/internal/blockread"
@@ -22,9 +23,9 @@ type diskSpace struct {
 	freeInodes, inodes int64
 }
 
-// shortage says in words what the disk lacks, or returns "". To resume takes a
+// floor returns the bytes and inodes that must be free. To resume takes a
 // margin, so that a disk at the threshold does not flap.
-func (d diskSpace) shortage(minFree int64, resuming bool) string {
+func (d diskSpace) floor(minFree int64, resuming bool) (bytes, inodes int64) {
 	if minFree == 0 {
 		minFree = min(d.total/20, 1<<30)
 	}
@@ -33,6 +34,26 @@ func (d diskSpace) shortage(minFree int64, resuming bool) string {
 		minFree += max(minFree/4, 2*blockread.Size)
 		minInodes *= 2
 	}
+	return minFree, minInodes
+}
+
+// spare returns the bytes that can be taken with the disk still fit to resume
+// on. It is negative if the disk is past that.
+func (d diskSpace) spare(minFree int64) int64 {
+	minFree, minInodes := d.floor(minFree, true)
+	spare := int64(math.MaxInt64)
+	if d.total > 0 {
+		spare = d.free - minFree
+	}
+	if d.inodes > 0 && d.freeInodes <= minInodes {
+		spare = min(spare, 0)
+	}
+	return spare
+}
+
+// shortage says in words what the disk lacks, or returns "".
+func (d diskSpace) shortage(minFree int64, resuming bool) string {
+	minFree, minInodes := d.floor(minFree, resuming)
 	switch {
 	case d.total > 0 && d.free < minFree:
 		return fmt.Sprintf("the disk has only %s free, and the cache leaves %s", formatBytes(d.free), formatBytes(minFree))
@@ -63,6 +84,7 @@ func (c *Cache) admitting() bool {
 			c.pause(reason)
 			return false
 		}
+		c.fit(disk)
 	}
 	if h.failures >= maxFailures {
 		if err := c.folder.tryWrite(); err != nil {
@@ -77,6 +99,15 @@ func (c *Cache) admitting() bool {
 		c.saveState()
 	}
 	return true
+}
+
+// fit bounds the cache by what its disk can spare. Otherwise its own blocks would
+// bring on a pause, which evicts nothing and so would never end. It gives back a
+// block at a time, since some file systems are slow to count an unlinked one as free.
+func (c *Cache) fit(disk diskSpace) {
+	held := c.index.space + c.reserved
+	growth := min(max(disk.spare(c.opts.MinFree)-c.writing, -blockread.Size), c.opts.Size-held)
+	c.index.resize(max(held+growth, MinSize))
 }
 
 // failed records a write or an unlink that the disk refused.

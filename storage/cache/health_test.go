@@ -146,3 +146,46 @@ func TestAFolderThatIsNoCacheIsLeftAlone(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, entries)
 }
+
+func TestACacheLargerThanItsDiskEvictsAndDoesNotPause(t *testing.T) {
+	for name, use := range map[string]func(d *diskSpace, blocks, bytes int64){
+		"space":  func(d *diskSpace, _, bytes int64) { d.free = 25*mib - bytes },
+		"inodes": func(d *diskSpace, blocks, _ int64) { d.freeInodes = 2*minFreeInodes + 12 - blocks },
+	} {
+		r := newRig(t, DefaultSize)
+		r.space = func(string) (diskSpace, error) {
+			disk := r.disk
+			use(&disk, int64(len(r.blockFiles())), r.bytesOnDisk())
+			return disk, nil
+		}
+		r.put("dead", 1, 12*mib)
+		r.put("scan", 2, 20*mib)
+		r.put("live", 3, 6*mib)
+		r.readAll("dead")
+		require.Zero(t, r.readAll("dead"), name) // which makes it hot
+		r.read("scan", 0, 20*mib, mib)
+		assert.EqualValues(t, 12, r.Stats().Blocks, name)
+		for range 4 {
+			for off := 0; off < 6*mib; off += mib {
+				r.read("live", off, off+mib, mib)
+				r.read("live", off, off+mib, mib)
+			}
+		}
+		settled := r.Stats()
+		assert.Zero(t, r.readAll("live"), name)
+		assert.Equal(t, settled.Evicted, r.Stats().Evicted, name)
+		assert.EqualValues(t, 38*mib, settled.BytesWritten, name)
+		assert.Zero(t, settled.Pauses, name)
+	}
+}
+
+func TestACacheGivesBackItsMarginABlockAtATime(t *testing.T) {
+	r := newRig(t, DefaultSize)
+	r.put("old", 1, 16*mib)
+	r.put("new", 2, mib)
+	r.readAll("old")
+	r.disk.free = 10 * mib // and unlinking frees nothing yet
+	r.readAll("new")
+	assert.EqualValues(t, 2, r.Stats().Evicted.Capacity)
+	assert.Zero(t, r.readAll("new"))
+}

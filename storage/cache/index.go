@@ -11,7 +11,7 @@ type index struct {
 	cold, hot list.List // of *entry, the most recent first
 	space     int64
 	hotSpace  int64
-	hotLimit  int64
+	size      int64 // the bound on space
 }
 
 type entry struct {
@@ -27,7 +27,13 @@ type entry struct {
 }
 
 func newIndex(size int64) index {
-	return index{byName: make(map[nameDigest]map[blockKey]*entry), hotLimit: size / 5 * 4}
+	return index{byName: make(map[nameDigest]map[blockKey]*entry), size: size}
+}
+
+// resize sets the bound. Evicting down to it is left to the caller.
+func (x *index) resize(size int64) {
+	x.size = size
+	x.cool()
 }
 
 func (x *index) len() int64 { return int64(x.cold.Len() + x.hot.Len()) }
@@ -88,7 +94,12 @@ func (x *index) heat(e *entry) {
 	}
 	x.unlink(e)
 	e.hot, e.place = true, x.hot.PushFront(e)
-	for x.hotSpace += e.key.space(); x.hotSpace > x.hotLimit; {
+	x.hotSpace += e.key.space()
+	x.cool()
+}
+
+func (x *index) cool() {
+	for x.hotSpace > x.size/5*4 {
 		last := x.hot.Back().Value.(*entry)
 		x.unlink(last)
 		last.hot, last.place = false, x.cold.PushFront(last)
