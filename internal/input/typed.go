@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strconv"
 
 	"github.com/apache/arrow/go/v17/arrow"
@@ -25,11 +26,22 @@ type typedSource struct {
 	records iter.Seq2[arrow.Record, error] // each is borrowed until the next
 }
 
-func (f *File) setTyped(schema *arrow.Schema, records iter.Seq2[arrow.Record, error]) {
+func (f *File) setTyped(schema *arrow.Schema, records iter.Seq2[arrow.Record, error]) error {
 	f.typed = &typedSource{schema, records}
 	for _, field := range schema.Fields() {
 		f.names = append(f.names, field.Name)
 	}
+	if !f.opts.Exact || f.table == nil {
+		return nil
+	}
+	// A sender that names a column means to send it, so it is not filled in or passed over.
+	sent := Places(f.table, f.names)
+	for i, place := range Places(f.table, f.opts.Columns) {
+		if place >= 0 && !slices.Contains(sent, place) {
+			return fmt.Errorf("the input has no column %s", listNames(f.opts.Columns[i:i+1], f.names))
+		}
+	}
+	return nil
 }
 
 // seekable returns r for reading from its end.
@@ -51,8 +63,7 @@ func (f *File) openParquet(r io.Reader, inPlace RandomAccess) error {
 	if err != nil {
 		return fmt.Errorf("cannot be read as Parquet: %w", err)
 	}
-	f.setTyped(reader.Schema(), reader.Records())
-	return nil
+	return f.setTyped(reader.Schema(), reader.Records())
 }
 
 func (f *File) openArrow(r io.Reader, inPlace RandomAccess, head []byte) error {
@@ -70,8 +81,7 @@ func (f *File) openArrow(r io.Reader, inPlace RandomAccess, head []byte) error {
 	if err != nil {
 		return fmt.Errorf("cannot be read as Arrow: %w", err)
 	}
-	f.setTyped(reader.Schema(), reader.Records())
-	return nil
+	return f.setTyped(reader.Schema(), reader.Records())
 }
 
 // field returns a column's own type. Its name is left for the caller to check.

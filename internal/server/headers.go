@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/internal/input"
 )
 
 const (
@@ -198,14 +199,23 @@ func (m *meaning) check(schema *block.Schema) error {
 	if m.sequence != "" && (schema.Sequence() < 0 || schema.Index(m.sequence) != schema.Sequence()) {
 		return badRequestf("header function_column.sequence_col: %q is not the table's sequence column", m.sequence)
 	}
+	if m.namesEveryColumn(schema) {
+		return nil
+	}
+	// A name that the table lacks might be a slip for a column that would then be lost.
+	for i, place := range input.Places(schema, m.columns) {
+		if name := m.columns[i]; place < 0 && !strings.EqualFold(name, m.deleteColumn) {
+			return badRequestf("header columns: the table has no column %q, and such a name skips a field only if all the table's columns are named too", name)
+		}
+	}
 	return nil
 }
 
 // namesEveryColumn reports whether the columns header leaves none of the table's out.
 func (m *meaning) namesEveryColumn(schema *block.Schema) bool {
 	named := map[int]bool{}
-	for _, name := range m.columns {
-		if i := schema.Index(name); i >= 0 {
+	for _, i := range input.Places(schema, m.columns) {
+		if i >= 0 {
 			named[i] = true
 		}
 	}

@@ -76,6 +76,7 @@ func (s *server) open(x *exchange, oneShot bool) (*load, input.Options, error) {
 		var w *table.Load
 		if w, _, err = l.begin(t, nil); err == nil {
 			t.schema = w.Schema()
+			err = t.check(t.schema) // it may have gained a column
 		}
 	} else if t.label != "" {
 		var version int64

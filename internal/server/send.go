@@ -99,8 +99,7 @@ func (s *sender) copyRows(plain io.Reader) error {
 	o.Compression, o.Reject = unpack.None, s.reject
 	o.Columns, o.Partial, o.Delete, o.DeleteColumn = t.columns, t.partial, t.deleteAll, t.deleteColumn
 	if t.columns != nil {
-		// A name that the table lacks holds a field's place, unless it might be
-		// a slip for a column that would then be lost.
+		// A name that the table lacks holds a field's place, where meaning.check allows one.
 		o.IgnoreUnknown = t.namesEveryColumn(t.schema)
 		o.FillMissing = !o.IgnoreUnknown
 	}

@@ -267,3 +267,29 @@ func TestCurlLoadsATable(t *testing.T) {
 	require.Len(t, rows, 3001)
 	require.Equal(t, "-1|piped|1", rows[0])
 }
+
+func TestASlipInColumnsLoadsNothing(t *testing.T) {
+	simulate(t, Options{}, func(t *testing.T, f *fixture) {
+		f.load("1\told\t1")
+		for format, body := range map[string]string{
+			"csv": "1\ta\t2", "json": `{"k":1,"v":"a","n":2}`, "arrow": arrowOf(t, "1", "a", "2"), "parquet": parquetOf(t, parquetRow{1, "a", 2}),
+		} {
+			for _, kind := range []string{"merge_type: APPEND", "partial_columns: true", "merge_type: DELETE"} {
+				f.put(streamPath, body, "format: "+format, "columns: k,vv,n", kind).require(t, http.StatusOK, "Fail", `no column "vv"`)
+			}
+		}
+		f.do(http.MethodPost, "/api/db/t/_loads", nil, "columns: k,vv").require(t, http.StatusBadRequest, "Fail", `no column "vv"`)
+		f.requireRows("1|old|1")
+
+		const path = "/api/db/s/_stream_load"
+		f.create("db/s", "k int64, s int64, note string")
+		f.put(path, "1\t5\ta").require(t, http.StatusOK, "Success", "OK")
+		f.put(path, "1\t4", "merge_type: DELETE", "columns: k,ss").require(t, http.StatusOK, "Fail", `no column "ss"`)
+		// The slip may also be the body's.
+		for format, body := range map[string]string{"arrow": arrowOf(t, "1", "a", "2"), "parquet": parquetOf(t, parquetRow{1, "a", 2})} {
+			f.put(path, body, "format: "+format, "merge_type: DELETE", "columns: k,s").require(t, http.StatusOK, "Fail", `no column "s"`)
+			f.put(path, body, "format: "+format, "columns: k,note").require(t, http.StatusOK, "Fail", `no column "note"`)
+		}
+		require.Equal(t, []string{"1|5|a"}, f.rows("db/s"))
+	})
+}
