@@ -91,6 +91,19 @@ func TestInferredTypeDoesNotDependOnWhereAValueStands(t *testing.T) {
 	require.False(t, readNew(t, Design{}, Options{chunkSize: 64}, "k,v\n"+strings.Repeat("a,1\n", 60)).widened)
 }
 
+func TestLateMonthFirstDateWithDotsLeavesNoneMisread(t *testing.T) {
+	testkit.NoLeaks(t)
+	text := "k,v\n" + strings.Repeat("a,03.04.2025\n", 60) + "b,04.13.2025\n"
+	fresh := readNew(t, Design{}, Options{chunkSize: 64}, text)
+	require.NoError(t, fresh.err)
+	require.Equal(t, []string{"a|2025-03-04", "b|2025-04-13"}, fresh.rows[59:])
+
+	require.ErrorContains(t, readInto(t, fresh.schema, text, Options{chunkSize: 64}).err, "--date-order mdy")
+	require.ErrorContains(t, readInto(t, fresh.schema, "k,v\na,13.04.2025\nb,04.13.2025\n", Options{}).err, "--date-order mdy")
+	readInto(t, fresh.schema, text, Options{}).require(t, fresh.rows...)
+	readInto(t, fresh.schema, text, Options{chunkSize: 64, DateOrder: literal.MonthFirst}).require(t, fresh.rows...)
+}
+
 func TestFilesOfOneLoadShareTheirTypes(t *testing.T) {
 	o := readNew(t, Design{}, Options{}, "id,note,price\n1,,2\n", "Price;ID;Note\n2,5;2;7\n")
 	o.require(t, "1|NULL|2", "2|7|2.5")

@@ -83,7 +83,7 @@ func (f *File) noticef(format string, args ...any) {
 func (f *File) reject(name string, p convert.Problem) *Error {
 	e := &Error{File: f.name, Column: name + p.Path, Value: p.Value, Reason: p.Err.Error(), cause: p.Err, rejectable: true}
 	switch {
-	case errors.Is(p.Err, literal.ErrDateOrder):
+	case errors.Is(p.Err, literal.ErrDateOrder), errors.Is(p.Err, literal.ErrDotOrder):
 		e.Hint, e.rejectable = "say which with --date-order dmy or --date-order mdy", f.opts.Exact
 	case errors.Is(p.Err, literal.ErrCentury):
 		e.Hint, e.rejectable = centuryHint, f.opts.Exact

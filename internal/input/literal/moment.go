@@ -20,6 +20,7 @@ const (
 var (
 	ErrMoment    = errors.New("not a date or time")
 	ErrDateOrder = errors.New("the day and the month could be either way round")
+	ErrDotOrder  = errors.New("it has the month first, but dates with dots are taken to have the day first")
 	ErrCentury   = errors.New("the year has two digits, so its century is unknown")
 	ErrSkipped   = errors.New("the clocks skipped that time")
 	ErrRepeated  = errors.New("the clocks showed that time twice; add its UTC offset")
@@ -184,7 +185,7 @@ func (c *cursor) date(m *Moment, s Style) error {
 	case size == 4 && digits <= 2:
 		return m.setDate(first, second, third)
 	case size <= 2 && digits == 4:
-		// Nobody who puts the month first writes a date with dots.
+		// Hardly anyone who puts the month first writes a date with dots.
 		return m.setEitherWay(third, first, second, named, s.Order, between == '.')
 	case size > 2 || digits != 2 || between == '.' && c.pos != len("31.01.24"): // 1.2.10 is a version
 		return ErrMoment
@@ -210,6 +211,10 @@ func (m *Moment) setEitherWay(year, first, second int, named bool, order Order, 
 		m.Shows = DayFirst
 	case second > 12:
 		m.Shows = MonthFirst
+	}
+	if order == 0 && m.Shows == MonthFirst && usuallyDayFirst {
+		// It proves that its neighbours, such as 03.04.2025, were misread.
+		return cmp.Or(m.setDate(year, first, second), ErrDotOrder)
 	}
 	if order = cmp.Or(order, m.Shows); order == MonthFirst {
 		return m.setDate(year, first, second)
