@@ -1,8 +1,12 @@
 package s3
 
 import (
+	"bytes"
 	"context"
+	"encoding/xml"
+	"io"
 	"iter"
+	"net/http"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -34,24 +38,60 @@ func (s *Store) List(ctx context.Context, prefix, after string) iter.Seq2[storag
 	}
 }
 
-func (s *Store) list(ctx context.Context, prefix, after string) (infos []storage.Info, err error) {
+// list goes on after a fault from the page that failed, with new attempts for as
+// long as the last ones got further.
+func (s *Store) list(ctx context.Context, prefix, after string) ([]storage.Info, error) {
 	opts := minio.ListObjectsOptions{Prefix: s.prefix + prefix, Recursive: true, FetchOwner: new(false)}
 	if start := safeStart(prefix, after); start != "" {
 		opts.StartAfter = s.prefix + start
 	}
-	err = s.retry(ctx, func(ctx context.Context) error {
-		infos = infos[:0]
-		for object := range s.client.ListObjectsIter(ctx, s.bucket, opts) {
+	l := new(listing)
+	try := func(ctx context.Context) error {
+		l.infos = l.infos[:l.before]
+		for object := range s.client.ListObjectsIter(context.WithValue(ctx, listingKey{}, l), s.bucket, opts) {
 			if object.Err != nil {
 				return object.Err
 			}
 			if name := strings.TrimPrefix(object.Key, s.prefix); name > after && storage.CheckName(name) == nil {
-				infos = append(infos, storage.Info{Name: name, Size: object.Size, ModTime: object.LastModified})
+				l.infos = append(l.infos, storage.Info{Name: name, Size: object.Size, ModTime: object.LastModified})
 			}
 		}
 		return ctx.Err() // the client ends a cancelled listing as if it were whole
-	})
-	return infos, err
+	}
+	for {
+		token := l.token
+		if err := s.retry(ctx, try); !storage.IsTransient(err) || l.token == token {
+			return l.infos, err
+		}
+	}
+}
+
+// listing is how far a list has come. A name would not do to resume from (see
+// safeStart), so it keeps the server's own token.
+type listing struct {
+	infos  []storage.Info
+	token  string // of the latest page asked for; empty for the first
+	before int    // how many infos precede that page
+}
+
+type listingKey struct{}
+
+// resume notes the page that req asks for. The client has no way to take a token
+// together with a context, so when it starts over, resume returns a first page
+// that holds only the token. Otherwise it returns nil, and req is to be sent.
+func (l *listing) resume(req *http.Request) *http.Response {
+	query := req.URL.Query()
+	if token := query.Get("continuation-token"); token != "" {
+		l.token, l.before = token, len(l.infos)
+		return nil
+	}
+	if l.token == "" || !query.Has("list-type") {
+		return nil
+	}
+	page := bytes.NewBufferString("<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>")
+	_ = xml.EscapeText(page, []byte(l.token)) // a Buffer takes every write
+	page.WriteString("</NextContinuationToken></ListBucketResult>")
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(page), Request: req}
 }
 
 // safeStart returns a name a little before after, past which every server lists

@@ -269,6 +269,15 @@ func TestAListingSpansPagesAndFaults(t *testing.T) {
 	assert.Equal(t, want, storetest.Names(t, store, "log/"))
 	assert.Positive(t, store.Stats().Retries)
 
+	// Each page fails once, which is more faults than one request may have.
+	hasty := server.Store(t, func(o *s3.Options) { o.Attempts = 2 })
+	server.Take()
+	n = 0
+	server.Judge(always(s3test.CutReply, func(*http.Request) bool { n++; return n%2 == 1 }))
+	assert.Equal(t, want, storetest.Names(t, hasty, ""))
+	assert.Len(t, server.Take(), 4, "a page that has come is not asked for again")
+	server.Judge(nil)
+
 	server.Take()
 	var tail []string
 	for info, err := range store.List(t.Context(), "log/", want[995]) {
