@@ -115,6 +115,10 @@ func readFeedRequest(r *http.Request, t *table.Table) (f feedRequest, err error)
 }
 
 func (s *server) changes(x *exchange) {
+	if !x.request.ProtoAtLeast(1, 1) {
+		x.refuse(statusErrorf(http.StatusHTTPVersionNotSupported, "the change feed needs HTTP/1.1, or its end cannot be told from a cut"))
+		return
+	}
 	if !tryTake(s.feeds) {
 		x.refuse(statusErrorf(http.StatusTooManyRequests, "too many change feeds at once: the limit is %d (--max-streams); try again later", s.Limits.Streams))
 		return

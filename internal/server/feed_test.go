@@ -114,3 +114,12 @@ func TestAFeedIsFreedOfAReaderThatStallsOrLeaves(t *testing.T) {
 		}
 	})
 }
+
+func TestTheFeedIsRefusedToAClientThatCannotSeeItCut(t *testing.T) {
+	simulate(t, Options{}, func(t *testing.T, f *fixture) {
+		c := f.dial()
+		_, err := io.WriteString(c, "GET "+feedPath+" HTTP/1.0\r\nHost: localhost\r\n\r\n")
+		require.NoError(t, err)
+		readAnswer(http.ReadResponse(bufio.NewReader(c), nil)).require(t, http.StatusHTTPVersionNotSupported, "Fail", "HTTP/1.1")
+	})
+}
