@@ -33,11 +33,13 @@ const (
 	stateCancelled  state = "cancelled"
 )
 
-// A commit whose reply was lost is put again so often, each time for so long.
 const (
-	settleTries   = 4
-	settleTimeout = 10 * time.Second
-	settlePause   = 100 * time.Millisecond
+	// A commit whose reply was lost is put again so often.
+	settleTries = 4
+	settlePause = 100 * time.Millisecond
+	// lastTryWait is how long a cancelled load waits behind the table's other
+	// commits. The put itself has the log's time limit, whatever its context.
+	lastTryWait = 10 * time.Second
 )
 
 // load is one load from its opening until it is forgotten. It is safe for
@@ -63,6 +65,7 @@ type load struct {
 	mu         sync.Mutex
 	target     *target // nil once the load has ended
 	writer     *table.Load
+	writerID   string // which its commit carries
 	state      state
 	cause      error // of any state after committing but committed
 	abortedAs  state
@@ -126,7 +129,7 @@ func (l *load) begin(t *target, columns []string) (*table.Load, []string, error)
 	}
 	l.mu.Lock()
 	if err = context.Cause(l.ctx); err == nil {
-		l.writer = w
+		l.writer, l.writerID = w, w.ID()
 	}
 	l.mu.Unlock()
 	if err != nil {
@@ -190,13 +193,13 @@ func (l *load) errNotOpen() error {
 	case stateCancelled:
 		return statusErrorf(http.StatusConflict, "the load was cancelled, because %w", l.cause)
 	case stateUnknown:
-		advice := "see the table's history before sending it again"
+		advice := "it has no label, so sending it again may load its rows twice: first look for its txnId in the table's _delta_log"
 		if l.target != nil {
 			advice = "commit it again to find out"
 		} else if l.label != "" {
 			advice = "it is safe to send it again with the same label"
 		}
-		return statusErrorf(http.StatusServiceUnavailable, "the load may or may not have committed; %s: %w", advice, l.cause)
+		return statusErrorf(http.StatusServiceUnavailable, "the load may or may not have committed, with the txnId %s; %s: %w", l.writerID, advice, l.cause)
 	case stateDuplicate:
 		return l.cause
 	}
@@ -348,12 +351,16 @@ func (l *load) commitAndSettle(t *target) (commit table.Commit, err error) {
 		return commit, err
 	}
 	commit, err = w.Commit(l.ctx)
-	// Not even a cancelled load is left in doubt without asking again.
 	for try := 0; try < settleTries && errors.Is(err, table.ErrUnknownOutcome); try++ {
 		time.Sleep(time.Duration(try*try) * settlePause)
-		ctx, cancel := context.WithTimeout(context.Background(), settleTimeout)
-		commit, err = w.Commit(ctx)
-		cancel()
+		if l.ctx.Err() != nil {
+			// Not even a cancelled load is left in doubt without asking again, but only once.
+			ctx, cancel := context.WithTimeout(context.Background(), lastTryWait)
+			commit, err = w.Commit(ctx)
+			cancel()
+			break
+		}
+		commit, err = w.Commit(l.ctx)
 	}
 	return commit, err
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,8 +15,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/deltalog"
 	"github.com/cowseg/cowseg/internal/storetest"
 	"github.com/cowseg/cowseg/internal/testkit"
+	"github.com/cowseg/cowseg/table"
 )
 
 func TestManySendersFeedOneLoadThatCommitsOnce(t *testing.T) {
@@ -58,6 +64,22 @@ func TestAPartialLoadHasOneSetOfColumns(t *testing.T) {
 		}
 		f.post(f.open("partial_columns: true")+"/commit").require(t, http.StatusOK, "Success", "OK")
 		f.requireRows("1|a|1")
+	})
+}
+
+func TestABodyWithNoRowsChoosesNoColumns(t *testing.T) {
+	simulate(t, Options{}, func(t *testing.T, f *fixture) {
+		f.load("1\ta\t1")
+		for _, bodies := range [][]string{{"", "[]"}, {"", "[]", `{"k":1,"n":5}`, "[]", ""}} {
+			load := f.open("partial_columns: true", "format: json")
+			for _, body := range bodies {
+				f.put(load, body).require(t, http.StatusOK, "OK", "OK")
+			}
+			f.post(load+"/commit").require(t, http.StatusOK, "Success", "OK")
+		}
+		f.load("", "merge_type: DELETE", "label: L")
+		f.put(streamPath, "1", "merge_type: DELETE", "label: L").require(t, http.StatusOK, "Label Already Exists", "")
+		f.requireRows("1|a|5")
 	})
 }
 
@@ -216,6 +238,58 @@ func TestAnUnknownOutcomeIsSaidAndThenSettled(t *testing.T) {
 		f.store.Heal()
 		f.put(streamPath, "2\tb\t2", "label: L").require(t, http.StatusOK, "Label Already Exists", "")
 		f.requireRows("1|a|1", "2|b|2")
+	})
+}
+
+func TestAnUnknownOutcomeWithNoLabelNamesItsCommit(t *testing.T) {
+	simulate(t, Options{}, func(t *testing.T, f *fixture) {
+		loseCommitReplies(f)
+		a := f.put(streamPath, "1\ta\t1").require(t, http.StatusOK, "Unknown", "may load its rows twice")
+		f.store.Heal()
+		id := regexp.MustCompile(`txnId (\S+);`).FindStringSubmatch(a.Message)
+		require.NotNil(t, id, a.Message)
+		info, err := deltalog.New(folder{f.store, "db/t/"}, slog.New(slog.DiscardHandler)).ReadInfo(t.Context(), 1)
+		require.NoError(t, err)
+		require.Equal(t, info.ID, id[1])
+	})
+}
+
+func TestACancelledLoadAsksADeadStoreOnlyOnceMore(t *testing.T) {
+	simulate(t, Options{}, func(t *testing.T, f *fixture) {
+		f.store.Hook(func(ctx context.Context, c storetest.Call) storetest.Fault {
+			if c.Op != storetest.PutIfAbsent {
+				return storetest.Fault{}
+			}
+			<-ctx.Done()
+			return storetest.Fault{Err: ctx.Err()}
+		})
+		began := time.Now()
+		f.put(streamPath, "1\ta\t1", "timeout: 1").require(t, http.StatusOK, "Unknown", "may or may not")
+		require.Equal(t, 4*time.Minute, time.Since(began).Truncate(time.Second), "two puts")
+	})
+}
+
+func TestALoadThatLosesASlowSettlingPutStillCommits(t *testing.T) {
+	simulate(t, Options{}, func(t *testing.T, f *fixture) {
+		var puts atomic.Int64
+		f.store.Hook(func(_ context.Context, c storetest.Call) storetest.Fault {
+			if c.Op == storetest.PutIfAbsent {
+				if n := puts.Add(1); n <= 4 {
+					return storetest.Fault{Err: storetest.ErrInjected}
+				} else if n == 5 {
+					time.Sleep(time.Minute)
+				}
+			}
+			return storetest.Fault{}
+		})
+		wait := inBackground(func() answer { return f.put(streamPath, "1\ta\t1") })
+		time.Sleep(time.Second)
+		f.withTable("db/t", func(ctx context.Context, tab *table.Table) {
+			_, err := tab.AddColumns(ctx, block.Field{Name: "note", Type: column.String.Type(), Nullable: true})
+			require.NoError(t, err)
+		})
+		require.EqualValues(t, 2, wait().require(t, http.StatusOK, "Success", "OK").Version)
+		f.requireRows("1|a|1|NULL")
 	})
 }
 

@@ -115,10 +115,7 @@ func (s *sender) copyRows(plain io.Reader) error {
 	}
 	defer f.Close()
 
-	w, err := s.begin(f)
-	if err != nil {
-		return err
-	}
+	var w *table.Load
 	var decoded int64
 	for batch, err := range f.Batches(s.load.ctx) {
 		if err != nil {
@@ -127,6 +124,11 @@ func (s *sender) copyRows(plain io.Reader) error {
 		// These formats compress inside.
 		if decoded += batch.Rows.Size(); decoded > s.Limits.Body && (o.Format == input.Parquet || o.Format == input.Arrow) {
 			return errTooLarge("the decoded body", s.Limits.Body)
+		}
+		if w == nil { // only now, so that a body with no rows has no say in the load's columns
+			if w, err = s.begin(f); err != nil {
+				return err
+			}
 		}
 		if err := s.write(w, batch); err != nil {
 			return err
