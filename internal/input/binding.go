@@ -49,6 +49,11 @@ func (f *File) bind(in *Inference) error {
 		all[i] = target{Field: field, source: -1, key: slices.Contains(table.Key(), i)}
 		all[i].forDelete, names[i] = all[i].key || i == table.Sequence() || i == table.Len(), field.Name
 	}
+	if in == nil {
+		if err := f.checkChosen(names); err != nil {
+			return err
+		}
+	}
 	b := &binding{sampled: in != nil && !in.whole}
 	find := f.finder(names, in != nil)
 	unknown, err := f.place(b, all, find)
@@ -104,6 +109,25 @@ func (f *File) bind(in *Inference) error {
 	f.binding = b
 	b.schema, err = block.NewSchema(stored...)
 	return err
+}
+
+// checkChosen refuses a name in Options.Columns that would choose nothing: the
+// column that was meant would be left out in silence. names are the table's.
+func (f *File) checkChosen(names []string) error {
+	if f.opts.Exact || f.text != nil && f.text.csv != nil {
+		return nil
+	}
+	inTable, inFile := newMatcher(names), newMatcher(f.names)
+	for _, name := range f.opts.Columns {
+		switch {
+		case inFile.find(name) >= 0:
+		case inTable.find(name) < 0:
+			return f.errorf("", "--columns names %s, which the table lacks", listNames([]string{name}, names))
+		case f.typed != nil && f.opts.Partial:
+			return f.errorf("", "--columns names %s, which the input lacks", listNames([]string{name}, f.names))
+		}
+	}
+	return nil
 }
 
 // finder returns the function that places one of the file's names among names.

@@ -51,6 +51,11 @@ func (f *File) openCSV(format Format) error {
 	f.names = o.Columns
 	header := o.Header == WithHeader || o.Header == 0 && (o.Columns == nil || !o.Exact && f.beginsWith(d, o.Columns))
 	switch {
+	case !header && o.Header == 0 && !o.Exact && f.resemblesHeader(d, o.Columns):
+		err := f.errorf("in CSV, --columns names all the fields in order: add --header to replace that row, or --no-header to load it",
+			"the first row looks like a header, but differs from --columns")
+		err.Line = t.line + 1
+		return err
 	case !header && f.names != nil:
 	case !header && f.table != nil:
 		if f.names = f.table.Names(); o.DeleteColumn != "" {
@@ -70,6 +75,20 @@ func (f *File) openCSV(format Format) error {
 func (f *File) beginsWith(d record.Dialect, names []string) bool {
 	first := d.Head(f.text.sample.Data, 1, f.text.sample.Whole)
 	return len(first) == 1 && slices.EqualFunc(first[0].Fields, names, func(a, b string) bool { return squeeze(a) == squeeze(b) })
+}
+
+// resemblesHeader reports whether the first record has at least half of these names.
+func (f *File) resemblesHeader(d record.Dialect, names []string) bool {
+	found := 0
+	for _, first := range d.Head(f.text.sample.Data, 1, f.text.sample.Whole) {
+		fields := newMatcher(first.Fields)
+		for _, name := range names {
+			if fields.find(name) >= 0 {
+				found++
+			}
+		}
+	}
+	return 2*found >= len(names)
 }
 
 // readHeader takes the names from the first record, or, unless it is a header,

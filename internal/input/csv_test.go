@@ -143,6 +143,13 @@ func TestGivenNamesAreNotLoadedAsARow(t *testing.T) {
 	opts := Options{Columns: []string{"a", "b"}}
 	readNew(t, Design{}, opts, "A,B\nx,y\n").require(t, "x|y")
 	readNew(t, Design{}, opts, "x,y\n").require(t, "x|y")
+	for _, text := range []string{"b,a\nx,y\n", "a,c\nx,y\n", "a,b,c\nx,y,z\n"} {
+		require.ErrorContains(t, readNew(t, Design{}, opts, text).err, "line 1: the first row looks like a header")
+	}
+	opts.Header = WithHeader
+	readNew(t, Design{}, opts, "b,a\nx,y\n").require(t, "x|y")
+	opts.Header = NoHeader
+	readNew(t, Design{}, opts, "b,a\n").require(t, "b|a")
 }
 
 func TestValueIsConvertedOnlyWhenExact(t *testing.T) {

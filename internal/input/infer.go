@@ -86,6 +86,7 @@ type candidate struct {
 func (in *Inference) infer(ctx context.Context) error {
 	in.files, in.shapes = nil, map[string]*shape{}
 	var columns []*candidate
+	var offered []string
 	for i := range in.sources {
 		f, err := in.sources[i].open(nil, in.opts)
 		if err != nil {
@@ -97,13 +98,21 @@ func (in *Inference) infer(ctx context.Context) error {
 		if err == nil {
 			columns, err = f.addColumns(columns)
 		}
-		if len(columns) == 0 && err == nil && i == len(in.sources)-1 {
+		for c := range f.names {
+			offered = append(offered, f.columnName(c))
+		}
+		if len(columns) == 0 && (in.opts.Columns == nil || len(offered) == 0) && err == nil && i == len(in.sources)-1 {
 			err = f.noColumns(ctx)
 		}
 		if err := errors.Join(err, f.Close()); err != nil {
 			return err
 		}
 		in.files, f.text = append(in.files, f.shape), nil
+	}
+	for _, name := range in.opts.Columns {
+		if !slices.ContainsFunc(offered, func(has string) bool { return squeeze(has) == squeeze(name) }) {
+			return fmt.Errorf("%s: --columns: %w", in.sources[0].Name, &block.UnknownColumnError{Name: name, Nearest: nearest(name, offered)})
+		}
 	}
 	return in.decide(columns)
 }
