@@ -73,6 +73,8 @@ type Options struct {
 	FillMissing   bool   // a column that the input lacks takes its default, or NULL
 	IgnoreUnknown bool   // a column that the table lacks is passed over
 
+	MaxDecoded int64 // bytes of one Arrow batch or Parquet row group; 0 means no limit
+
 	Workers int // goroutines that parse text; 0 means one for each core, up to 8
 
 	// Slots, unless nil, is shared by Files so that no more chunks than its

@@ -59,6 +59,9 @@ func (f *File) openParquet(r io.Reader, inPlace RandomAccess) error {
 	if err != nil {
 		return err
 	}
+	if limit := f.opts.MaxDecoded; limit > 0 && !rowGroupsFit(file, limit) {
+		return ErrTooLarge
+	}
 	reader, err := parquetfile.Open(file, file.Size())
 	if err != nil {
 		return fmt.Errorf("cannot be read as Parquet: %w", err)
@@ -74,9 +77,9 @@ func (f *File) openArrow(r io.Reader, inPlace RandomAccess, head []byte) error {
 		if file, err = f.seekable(r, inPlace); err != nil {
 			return err
 		}
-		reader, err = arrowfile.OpenFile(file)
+		reader, err = arrowfile.OpenFile(file, f.opts.MaxDecoded)
 	} else {
-		reader, err = arrowfile.OpenStream(r)
+		reader, err = arrowfile.OpenStream(r, f.opts.MaxDecoded)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot be read as Arrow: %w", err)

@@ -82,6 +82,8 @@ func TestABodyIsBoundedAsSentAndAsUnpacked(t *testing.T) {
 			rows[i] = parquetRow{K: int64(i), V: strings.Repeat("a", 1000)}
 		}
 		f.put(streamPath, parquetOf(t, rows...), "format: parquet").require(t, http.StatusOK, "Fail", "the decoded body is over the limit")
+		// It is refused before it is decoded, though the load would pass over the large column.
+		f.put(f.open("columns: k"), parquetOf(t, rows...), "format: parquet").require(t, http.StatusRequestEntityTooLarge, "Fail", "the decoded body")
 		f.requireUntouched()
 	})
 }

@@ -84,6 +84,9 @@ func (s *sender) copyBody() (err error) {
 	if err = s.copyRows(plain); sent.fault != nil || plain.fault != nil {
 		return cmp.Or(sent.fault, badRequestUnlessKnown(plain.fault))
 	}
+	if errors.Is(err, input.ErrTooLarge) {
+		return errTooLarge("the decoded body", s.Limits.Body)
+	}
 	if err == nil && s.target.maxFiltered == 0 {
 		err = s.load.checkFiltered(s.target)
 	}
@@ -96,7 +99,7 @@ func (s *sender) copyRows(plain io.Reader) error {
 		return err
 	}
 	t, o := s.target, s.options
-	o.Compression, o.Reject = unpack.None, s.reject
+	o.Compression, o.Reject, o.MaxDecoded = unpack.None, s.reject, s.Limits.Body
 	o.Columns, o.Partial, o.Delete, o.DeleteColumn = t.columns, t.partial, t.deleteAll, t.deleteColumn
 	if t.columns != nil {
 		// A name that the table lacks holds a field's place, where meaning.check allows one.
@@ -123,7 +126,7 @@ func (s *sender) copyRows(plain io.Reader) error {
 		}
 		// These formats compress inside.
 		if decoded += batch.Rows.Size(); decoded > s.Limits.Body && (o.Format == input.Parquet || o.Format == input.Arrow) {
-			return errTooLarge("the decoded body", s.Limits.Body)
+			return input.ErrTooLarge
 		}
 		if w == nil { // only now, so that a body with no rows has no say in the load's columns
 			if w, err = s.begin(f); err != nil {

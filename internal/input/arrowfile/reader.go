@@ -18,21 +18,27 @@ import (
 	"github.com/cowseg/cowseg/internal/input/unpack"
 )
 
+// ErrTooLarge says that a batch is over the limit that its reader was given.
+var ErrTooLarge = errors.New("it decodes to more than the limit")
+
 // Reader reads one stream or file. It is not safe for concurrent use.
 type Reader struct {
 	schema *arrow.Schema
+	limit  int64
+	memory *bounded
 	read   func() (arrow.Record, error)
 }
 
-// OpenStream reads the schema of a stream.
-func OpenStream(r io.Reader) (_ *Reader, err error) {
+// OpenStream reads the schema of a stream. limit, unless 0, bounds the bytes of a
+// batch: its buffers with all dictionaries so far, and its values in plain form.
+func OpenStream(r io.Reader, limit int64) (_ *Reader, err error) {
 	defer contain(&err)
-	m := &messages{r: r}
+	m := &messages{r: r, allocator: bounded{limit: limit}}
 	stream, err := ipc.NewReaderFromMessageReader(m, ipc.WithAllocator(&m.allocator))
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{stream.Schema(), func() (arrow.Record, error) {
+	return &Reader{stream.Schema(), limit, &m.allocator, func() (arrow.Record, error) {
 		if stream.Next() {
 			return stream.Record(), nil
 		}
@@ -46,8 +52,11 @@ func OpenStream(r io.Reader) (_ *Reader, err error) {
 	}}, nil
 }
 
-// OpenFile reads the footer of a file.
-func OpenFile(r *io.SectionReader) (_ *Reader, err error) {
+// OpenFile reads the footer and the dictionaries of a file. limit is as for OpenStream.
+func OpenFile(r *io.SectionReader, limit int64) (_ *Reader, err error) {
+	// Arrow also allocates the messages as they are stored, which is not to count.
+	allocator := &bounded{source: r.Size(), limit: limit, used: -r.Size()}
+	defer allocator.explain(&err)
 	defer contain(&err)
 	var tail [10]byte // the footer's length, and ARROW1
 	if _, err := r.ReadAt(tail[:], r.Size()-10); err != nil || string(tail[4:]) != "ARROW1" {
@@ -61,12 +70,13 @@ func OpenFile(r *io.SectionReader) (_ *Reader, err error) {
 	if err := checkFooter(footer); err != nil {
 		return nil, err
 	}
-	file, err := ipc.NewFileReader(r, ipc.WithAllocator(&bounded{r.Size()}))
+	file, err := ipc.NewFileReader(r, ipc.WithAllocator(allocator))
 	if err != nil {
 		return nil, err
 	}
-	next := 0
-	return &Reader{file.Schema(), func() (arrow.Record, error) {
+	next, dictionaries := 0, allocator.used
+	return &Reader{file.Schema(), limit, allocator, func() (arrow.Record, error) {
+		allocator.used = dictionaries
 		if next++; next > file.NumRecords() {
 			return nil, io.EOF
 		}
@@ -90,9 +100,13 @@ func (r *Reader) Records() iter.Seq2[arrow.Record, error] {
 }
 
 func (r *Reader) next() (record arrow.Record, err error) {
+	defer r.memory.explain(&err)
 	defer contain(&err)
 	if record, err = r.read(); err == nil && record.NumRows() > 1<<28 {
 		return nil, fmt.Errorf("a batch of %d rows is too large: write smaller ones", record.NumRows())
+	}
+	if err == nil && r.limit > 0 {
+		err = checkExpansion(record, r.limit)
 	}
 	return record, err
 }
@@ -105,9 +119,21 @@ func contain(err *error) {
 
 var errCutShort = errors.New("the Arrow data is cut short")
 
-// bounded refuses a buffer that 32-bit offsets could not address, or that no
-// codec could make of its source. Arrow gives an allocator no way to fail but a panic.
-type bounded struct{ source int64 }
+// bounded refuses a buffer that 32-bit offsets could not address, that no codec
+// could make of its source, or that takes a batch past the limit. Arrow gives an
+// allocator no way to fail but a panic.
+type bounded struct {
+	source      int64
+	limit, used int64
+	exceeded    bool
+}
+
+// explain, deferred, replaces whatever has become of the limit's panic.
+func (a *bounded) explain(err *error) {
+	if a.exceeded {
+		*err = ErrTooLarge
+	}
+}
 
 func (*bounded) Free([]byte) {}
 
@@ -116,10 +142,15 @@ func (a *bounded) Allocate(size int) []byte {
 	if size > math.MaxInt32 || int64(size)/bestRatio > a.source {
 		panic(fmt.Errorf("a buffer of %d bytes is over the limit of 2 GiB, or more than the input can hold", size))
 	}
+	if a.used += int64(max(size, 0)); a.limit > 0 && a.used > a.limit {
+		a.exceeded = true
+		panic(ErrTooLarge)
+	}
 	return memory.NewGoAllocator().Allocate(size)
 }
 
 func (a *bounded) Reallocate(size int, b []byte) []byte {
+	a.used -= int64(len(b))
 	grown := a.Allocate(size)
 	copy(grown, b)
 	return grown
@@ -141,6 +172,8 @@ func readFull(r io.Reader, size int64) ([]byte, error) {
 type messages struct {
 	r         io.Reader
 	allocator bounded
+	kept      int64 // what dictionaries have taken, since they outlast a batch
+	keeping   bool  // the latest message is one
 }
 
 func (*messages) Retain()  {}
@@ -173,6 +206,11 @@ func (m *messages) Message() (*ipc.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.allocator.source = bodySize
-	return ipc.NewMessage(memory.NewBufferBytes(meta), memory.NewBufferBytes(body)), nil
+	message := ipc.NewMessage(memory.NewBufferBytes(meta), memory.NewBufferBytes(body))
+	if m.keeping {
+		m.kept = m.allocator.used
+	}
+	m.allocator.source, m.allocator.used = bodySize, m.kept
+	m.keeping = message.Type() == ipc.MessageDictionaryBatch
+	return message, nil
 }
