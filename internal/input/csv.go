@@ -1,6 +1,7 @@
 package input
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -134,8 +135,23 @@ func (f *File) readHeader(d record.Dialect, isHeader bool) error {
 	if layout.Total != nil {
 		f.noticef("line %d looks like a row of totals, but is read as data", t.line+int64(layout.Total.Line)+1)
 	}
+	if line := t.repeatOf(layout.Header); line > 0 {
+		f.noticef("line %d repeats the header, but is read as data; if files were joined, name each of them instead", line)
+	}
 	t.allQuoted = layout.AllQuoted && !o.Exact
 	return t.skip(layout.Header.End, layout.Header.NextLine)
+}
+
+// repeatOf returns the first later line of the sample that is the same as the header, or 0.
+func (t *textSource) repeatOf(header record.Row) int64 {
+	text := t.sample.Data[header.Start:header.End]
+	end, line := text[len(text)-1:], t.line+int64(header.NextLine)
+	for other := range bytes.SplitAfterSeq(t.sample.Data[header.End:], end) {
+		if line++; bytes.Equal(bytes.TrimPrefix(other, []byte("\ufeff")), text) {
+			return line
+		}
+	}
+	return 0
 }
 
 func (f *File) checkHeader(layout sniff.Layout) error {

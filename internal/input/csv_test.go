@@ -152,6 +152,15 @@ func TestGivenNamesAreNotLoadedAsARow(t *testing.T) {
 	readNew(t, Design{}, opts, "b,a\n").require(t, "b|a")
 }
 
+func TestHeaderOfAJoinedFileIsPointedOut(t *testing.T) {
+	for _, file := range []string{"a,b\nx,y\n", "\ufeffa,b\r\nx,y\r\n", "a,b\rx,y\r"} {
+		require.Empty(t, readNew(t, Design{}, Options{}, file).notices)
+		joined := readInto(t, testkit.Schema(t, "a string, b string"), file+file, Options{})
+		require.Len(t, joined.notices, 1)
+		require.Contains(t, joined.notices[0], "line 3 repeats the header")
+	}
+}
+
 func TestValueIsConvertedOnlyWhenExact(t *testing.T) {
 	testkit.NoLeaks(t)
 	for _, c := range [][3]string{
