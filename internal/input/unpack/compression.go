@@ -57,7 +57,8 @@ func Decompress(r io.Reader, c Compression) (io.ReadCloser, error) {
 		if err != nil {
 			return nil, fmt.Errorf("reading gzip: %w", err)
 		}
-		return named{z, c}, nil
+		// Its Close frees nothing, and only repeats the error of Read.
+		return named{io.NopCloser(z), c}, nil
 	case Zstd:
 		// With one decoder nothing reads r in the background.
 		z, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1))

@@ -100,3 +100,11 @@ func TestCompressedStreamIsReadWholeOrFails(t *testing.T) {
 		require.ErrorContains(t, err, "cut short")
 	}
 }
+
+func TestCutGzipIsReportedOnce(t *testing.T) {
+	r, err := Decompress(strings.NewReader("\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03\x4b"), Gzip)
+	require.NoError(t, err)
+	_, err = io.ReadAll(r)
+	require.ErrorContains(t, err, "cut short")
+	require.NoError(t, r.Close())
+}
