@@ -2,9 +2,11 @@ package cache
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"testing"
 
+	"github.com/parquet-go/parquet-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -53,7 +55,13 @@ func TestDamageIsHealedInTheCacheAndReportedInTheSource(t *testing.T) {
 	_, err = w.Finish()
 	require.NoError(t, err)
 
-	for place, at := range map[string]int{"a page": 60, "the footer": file.Len() - 30} {
+	// A column chunk ends in the data of a page, whereas its start may be a header.
+	footer, err := parquet.OpenFile(bytes.NewReader(file.Bytes()), int64(file.Len()))
+	require.NoError(t, err)
+	chunk := footer.Metadata().RowGroups[0].Columns[0].MetaData
+	inPage := int(cmp.Or(chunk.DictionaryPageOffset, chunk.DataPageOffset)+chunk.TotalCompressedSize) - 1
+
+	for place, at := range map[string]int{"a page": inPage, "the footer": file.Len() - 30} {
 		t.Run(place, func(t *testing.T) {
 			r := newRig(t, MinSize)
 			require.NoError(t, r.source.Put(t.Context(), "s", file.Bytes()))
