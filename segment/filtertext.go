@@ -52,7 +52,9 @@ func parseFilter(schema *block.Schema, text string) (f Filter, _ error) {
 	}
 	name, _ := group(1)
 	col, err := schema.Find(unquote(name))
-	if err != nil {
+	if _, isList := group(4); err != nil && isList && strings.HasSuffix(strings.ToLower(name), " not") {
+		return f, errors.New("there is no not in: give one filter with != for each value")
+	} else if err != nil {
 		return f, err
 	}
 	field := schema.Field(col)

@@ -37,7 +37,7 @@ func TestFiltersAreReadFromText(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"": "expected a column", "qty": "expected a column", "qty like 3": "expected a column", "qyt = 3": `"qyt"`, "qty = x": `"x"`,
-		"qty =": "missing", "qty in ()": "missing", "qty in (1,)": "missing", "city = NULL": "is null", "city => a": "operator",
+		"qty =": "missing", "qty in ()": "missing", "qty not in (1)": "!=", "qty in (1,)": "missing", "city = NULL": "is null", "city => a": "operator",
 		"city = 'a' and qty = 1": "one test", "city = 'a": "quoted", "city = a or city = b": "one test",
 		"city = a and qty is not null": "one test", "city != a OR city is null": "one test", "city in (a, b) and qty in (1)": "one test",
 	} {

@@ -81,6 +81,8 @@ func (f *loadFlags) request(cmd *cobra.Command, paths []string) (req ingest.Requ
 	switch changed := cmd.Flags().Changed; {
 	case changed("offset") != (f.load.Source != ""):
 		return req, usageErrorf("--source and --offset go together")
+	case changed("label") && f.load.Label == "":
+		return req, usageErrorf("--label is empty, so a repeat of the load would not be noticed")
 	case !(f.ratio >= 0 && f.ratio <= 1):
 		return req, usageErrorf("--max-bad-ratio is a share from 0 to 1, such as 0.01")
 	case stdin >= 0 && slices.Contains(paths[stdin+1:], "-"):

@@ -56,7 +56,11 @@ func (f *File) bind(in *Inference) error {
 	}
 	b := &binding{sampled: in != nil && !in.whole}
 	find := f.finder(names, in != nil)
-	unknown, err := f.place(b, all, find)
+	// A delete reads few columns, but a stranger may be the sequence column misspelt,
+	// without which a stale delete would remove a newer row.
+	hasSequence := table.Sequence() < 0 || slices.ContainsFunc(f.names, func(name string) bool { return find(name) == table.Sequence() })
+	passOver := o.IgnoreUnknown || o.Delete && hasSequence
+	unknown, err := f.place(b, all, find, passOver)
 	if err != nil {
 		return err
 	}
@@ -90,7 +94,7 @@ func (f *File) bind(in *Inference) error {
 		}
 		if i := find(key); i >= 0 {
 			return places[i]
-		} else if i == record.Ignored || o.IgnoreUnknown || o.Delete {
+		} else if i == record.Ignored || passOver {
 			return record.Ignored
 		}
 		return record.Unknown
@@ -154,8 +158,7 @@ func (f *File) columnName(i int) string {
 }
 
 // place sets the source of each target, and returns the names that have none.
-func (f *File) place(b *binding, all []target, find func(string) int) (unknown []string, err error) {
-	o := &f.opts
+func (f *File) place(b *binding, all []target, find func(string) int, passOver bool) (unknown []string, err error) {
 	isJSON := f.text != nil && f.text.csv == nil
 	for source := range f.names {
 		name := f.columnName(source)
@@ -164,7 +167,7 @@ func (f *File) place(b *binding, all []target, find func(string) int) (unknown [
 			return nil, f.errorf("", "%q and %q both stand for the column %q", f.columnName(all[i].source), name, all[i].Name)
 		case i >= 0:
 			all[i].source = source
-		case i == record.Ignored || o.IgnoreUnknown || o.Delete:
+		case i == record.Ignored || passOver:
 		case isJSON: // only the rows with that key are bad
 		case f.names[source] == "" && f.text != nil:
 			b.unnamed = append(b.unnamed, source)
