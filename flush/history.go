@@ -93,6 +93,9 @@ func (h *segmentHistory) sameWithin(old *segmentHistory, least, most []byte) boo
 		func(a, b Segment) bool { return a.Name == b.Name && a.Deleted.Equal(b.Deleted) })
 }
 
+// leastReaders keeps a few cores busy while some reads wait for the disk or the network.
+const leastReaders = 8
+
 // each calls f for 0 to n-1, on every core if there are enough rows.
 func each(ctx context.Context, n, rows int, f func(ctx context.Context, i int) error) error {
 	if n == 1 || rows < parallelRows {
@@ -104,7 +107,7 @@ func each(ctx context.Context, n, rows int, f func(ctx context.Context, i int) e
 		return nil
 	}
 	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(runtime.GOMAXPROCS(0))
+	g.SetLimit(max(runtime.GOMAXPROCS(0), leastReaders))
 	for i := range n {
 		g.Go(func() error { return guard(func() error { return f(ctx, i) }) })
 	}
