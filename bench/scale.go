@@ -3,6 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"path/filepath"
 
 	"golang.org/x/sync/errgroup"
 
@@ -57,12 +60,38 @@ func measureScale(s *session) error {
 		checks = append(checks, func() error { return t.checkRows(u.want.Rows) })
 	}
 	if s.stage("scale/update-1k") {
+		title := "update " + report.Count(n) + " random rows of a table ten times as large"
 		if err := errors.Join(s.warmUp(field...), s.race(field...)); err != nil {
 			return err
 		}
-		s.record(timesAsLong("update "+report.Count(n)+" random rows of a table ten times as large", "ms", 1e3, 3, field[0], field[1]))
+		s.record(timesAsLong(title+", as the load left it", "ms", 1e3, 3, field[0], field[1]))
+
+		field[0].laps, field[1].laps = nil, nil
+		if err := errors.Join(readAll(large.dir), readAll(small.dir), s.race(field...)); err != nil {
+			return err
+		}
+		s.record(timesAsLong(title+", warm cache", "ms", 1e3, 3, field[0], field[1]))
 	}
 	return errors.Join(checks[0](), checks[1]())
+}
+
+// readAll brings a table's segments into the page cache.
+func readAll(dir string) error {
+	names, err := filepath.Glob(filepath.Join(dir, "data", "*.parquet"))
+	if len(names) == 0 {
+		return errors.Join(err, fmt.Errorf("%s has no segments", dir))
+	}
+	for _, name := range names {
+		f, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(io.Discard, f)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *session) loadAtScale(large, small *commandLoad) error {
