@@ -38,7 +38,8 @@ type modelTable struct {
 	t       *testing.T
 	random  *rand.Rand
 	handles [2]*fixture
-	open    [2]int // loads of each handle
+	open    [2]int  // loads of each handle
+	overdue [2]bool // some of them may be past the retention, with only that handle's pins
 
 	lastLoad int64                        // the version that it made
 	seen     map[int64][]testkit.Row      // by version, as compared with the model
@@ -71,7 +72,9 @@ func (l modelLoad) Commit(ctx context.Context) (modeltest.Counts, error) {
 }
 
 func (l modelLoad) Close() error {
-	l.owner.open[l.handle]--
+	if l.owner.open[l.handle]--; l.owner.open[l.handle] == 0 {
+		l.owner.overdue[l.handle] = false
+	}
 	return l.Load.Close()
 }
 
@@ -141,8 +144,12 @@ func (m *modelTable) Maintain(r *rand.Rand, _ bool) {
 		retain := time.Duration(r.IntN(4)) * time.Second
 		if m.open[1-handle] > 0 {
 			retain = time.Hour // the other handle's loads have only the retention
+		} else if m.open[handle] > 0 {
+			m.overdue[handle] = true
 		}
-		f.vacuum(retain)
+		if !m.overdue[1-handle] {
+			f.vacuum(retain)
+		}
 	case 4:
 		_, err := f.Verify(ctx)
 		require.NoError(m.t, err)

@@ -127,10 +127,11 @@ func TestVerifyNamesEachBadChangeFileOfACommit(t *testing.T) {
 func TestOpenTableSeesThatASegmentWasRepaired(t *testing.T) {
 	for name, read := range map[string]func(*testing.T, *fixture) error{
 		"scan": func(t *testing.T, f *fixture) error {
-			for _, err := range f.snapshot(table.Latest).Scan(t.Context(), table.ScanOptions{}) {
+			for b, err := range f.snapshot(table.Latest).Scan(t.Context(), table.ScanOptions{}) {
 				if err != nil {
 					return err
 				}
+				b.Release()
 			}
 			return nil
 		},
