@@ -233,7 +233,8 @@ func TestReadsTouchOnlyWhatTheyNeed(t *testing.T) {
 	require.Less(t, byKey.BytesRead, int64(len(data)/25), "of the price's dictionary only a block is needed")
 	require.Zero(t, filtered("k < 0").PagesRead)
 	require.EqualValues(t, 10, filtered("tag = 77", slices.Concat(rows[770:780], rows[30770:30780])...).PagesRead)
-	require.EqualValues(t, 120+4, filtered(fmt.Sprint("id = ", rows[9][4]), rows[9]).PagesRead)
+	middling := rows[slices.IndexFunc(rows, func(r row) bool { return r[4].Int()>>61 == 1 })] // within the bounds of every page
+	require.EqualValues(t, 120+4, filtered(fmt.Sprint("id = ", middling[4]), middling).PagesRead)
 	require.True(t, slices.ContainsFunc([]string{"id = 4000000000000000001", "id = 4000000000000000003", "id = 4000000000000000005", "id = 4000000000000000007"},
 		func(absent string) bool { return filtered(absent).PagesRead == 0 }), "the Bloom filter rules out absent values")
 
