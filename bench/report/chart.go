@@ -58,7 +58,11 @@ func chart(results []Result) string {
 			colour = "#777"
 		}
 		rect(x(tick)-0.5, plotTop, 1, bottom-plotTop, colour)
-		text(x(tick), bottom+16, "middle", fmt.Sprintf("%.3g×", tick))
+		label := fmt.Sprintf("%g×", tick)
+		if tick < 1 {
+			label = fmt.Sprintf("1/%g×", 1/tick)
+		}
+		text(x(tick), bottom+16, "middle", label)
 	}
 	for i, f := range bars {
 		y, colour := plotTop+rowHeight*i, plainColour
