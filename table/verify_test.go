@@ -10,8 +10,8 @@ import (
 	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/internal/deltalog"
 	"github.com/cowseg/cowseg/internal/testkit"
-	"github.com/cowseg/cowseg/storage"
 	"github.com/cowseg/cowseg/segment"
+	"github.com/cowseg/cowseg/storage"
 	"github.com/cowseg/cowseg/table"
 )
 
