@@ -59,10 +59,7 @@ func (f *File) openParquet(r io.Reader, inPlace RandomAccess) error {
 	if err != nil {
 		return err
 	}
-	if limit := f.opts.MaxDecoded; limit > 0 && !rowGroupsFit(file, limit) {
-		return ErrTooLarge
-	}
-	reader, err := parquetfile.Open(file, file.Size())
+	reader, err := parquetfile.Open(file, file.Size(), f.opts.MaxDecoded)
 	if err != nil {
 		return fmt.Errorf("cannot be read as Parquet: %w", err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/stretchr/testify/require"
 
+	"github.com/cowseg/cowseg/internal/input/unpack"
 	"github.com/cowseg/cowseg/internal/output"
 	"github.com/cowseg/cowseg/internal/testkit"
 )
@@ -78,7 +79,7 @@ func TestTypedInputOverTheLimitIsRefusedBeforeItIsDecoded(t *testing.T) {
 			runtime.ReadMemStats(&before)
 			err := readInto(t, testkit.Schema(t, "c0 string"), data, Options{MaxDecoded: limit, IgnoreUnknown: true}).err
 			runtime.ReadMemStats(&after)
-			require.ErrorIs(t, err, ErrTooLarge, name)
+			require.ErrorIs(t, err, unpack.ErrTooLarge, name)
 			require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(40*limit), name)
 		}
 	}

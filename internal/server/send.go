@@ -84,7 +84,7 @@ func (s *sender) copyBody() (err error) {
 	if err = s.copyRows(plain); sent.fault != nil || plain.fault != nil {
 		return cmp.Or(sent.fault, badRequestUnlessKnown(plain.fault))
 	}
-	if errors.Is(err, input.ErrTooLarge) {
+	if errors.Is(err, unpack.ErrTooLarge) {
 		return errTooLarge("the decoded body", s.Limits.Body)
 	}
 	if err == nil && s.target.maxFiltered == 0 {
@@ -126,7 +126,7 @@ func (s *sender) copyRows(plain io.Reader) error {
 		}
 		// These formats compress inside.
 		if decoded += batch.Rows.Size(); decoded > s.Limits.Body && (o.Format == input.Parquet || o.Format == input.Arrow) {
-			return input.ErrTooLarge
+			return unpack.ErrTooLarge
 		}
 		if w == nil { // only now, so that a body with no rows has no say in the load's columns
 			if w, err = s.begin(f); err != nil {

@@ -3,6 +3,8 @@ package arrowfile
 import (
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/array"
+
+	"github.com/cowseg/cowseg/internal/input/unpack"
 )
 
 // room is the bytes that a batch may still take in plain form. Dictionaries,
@@ -17,7 +19,7 @@ func checkExpansion(record arrow.Record, limit int64) error {
 		r.take(a, 0, a.Len())
 	}
 	if r < 0 {
-		return ErrTooLarge
+		return unpack.ErrTooLarge
 	}
 	return nil
 }

@@ -18,9 +18,6 @@ import (
 	"github.com/cowseg/cowseg/internal/input/unpack"
 )
 
-// ErrTooLarge says that a batch is over the limit that its reader was given.
-var ErrTooLarge = errors.New("it decodes to more than the limit")
-
 // Reader reads one stream or file. It is not safe for concurrent use.
 type Reader struct {
 	schema *arrow.Schema
@@ -131,7 +128,7 @@ type bounded struct {
 // explain, deferred, replaces whatever has become of the limit's panic.
 func (a *bounded) explain(err *error) {
 	if a.exceeded {
-		*err = ErrTooLarge
+		*err = unpack.ErrTooLarge
 	}
 }
 
@@ -144,7 +141,7 @@ func (a *bounded) Allocate(size int) []byte {
 	}
 	if a.used += int64(max(size, 0)); a.limit > 0 && a.used > a.limit {
 		a.exceeded = true
-		panic(ErrTooLarge)
+		panic(unpack.ErrTooLarge)
 	}
 	return memory.NewGoAllocator().Allocate(size)
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/apache/arrow/go/v17/arrow/array"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/cowseg/cowseg/internal/input/unpack"
 )
 
 // A record has about batchBytes, and at most batchRows.
@@ -32,7 +34,8 @@ type Reader struct {
 }
 
 // Open reads the file's footer. The file must stay open while records are read.
-func Open(f io.ReaderAt, size int64) (_ *Reader, err error) {
+// limit, unless 0, bounds the bytes that the footer may give a row group.
+func Open(f io.ReaderAt, size, limit int64) (_ *Reader, err error) {
 	defer contain(&err)
 	r := &Reader{source: io.NewSectionReader(f, 0, size)}
 	if err := checkFooter(r.source); err != nil {
@@ -40,6 +43,9 @@ func Open(f io.ReaderAt, size int64) (_ *Reader, err error) {
 	}
 	if r.file, err = openFile(f, size); err != nil {
 		return nil, err
+	}
+	if limit > 0 && !rowGroupsFit(r.file.Metadata(), limit) {
+		return nil, unpack.ErrTooLarge
 	}
 	tree, _, err := parseTree(r.file.Metadata().Schema, 0)
 	if err != nil {
@@ -62,6 +68,19 @@ func Open(f io.ReaderAt, size int64) (_ *Reader, err error) {
 	}
 	r.schema = arrow.NewSchema(r.root.field.Type.(*arrow.StructType).Fields(), nil)
 	return r, nil
+}
+
+func rowGroupsFit(meta *format.FileMetaData, limit int64) bool {
+	for _, group := range meta.RowGroups {
+		room := limit
+		for _, c := range group.Columns {
+			// A value takes a byte or more once read, however few bits it has in its page.
+			if room -= max(0, c.MetaData.TotalUncompressedSize, c.MetaData.NumValues); room < 0 {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // contain turns the panics of decoding damaged pages into errors.

@@ -40,7 +40,7 @@ func join(t *testing.T, edit func(*format.FileMetaData), codecs ...compress.Code
 func value(i int) string { return strings.Repeat(string(rune('a'+i)), 100) }
 
 func read(data []byte) (values []string, err error) {
-	r, err := Open(bytes.NewReader(data), int64(len(data)))
+	r, err := Open(bytes.NewReader(data), int64(len(data)), 0)
 	if err != nil {
 		return nil, err
 	}

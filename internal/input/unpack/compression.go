@@ -39,6 +39,10 @@ func Detect(head []byte) Compression {
 	return None
 }
 
+// ErrTooLarge says that an Arrow batch or a Parquet row group is over the limit that
+// its reader was given.
+var ErrTooLarge = errors.New("it decodes to more than the limit")
+
 // Decompress returns the plain bytes of r. Closing the result frees the
 // decoder and leaves r open.
 func Decompress(r io.Reader, c Compression) (io.ReadCloser, error) {
