@@ -141,7 +141,7 @@ func (r *rules) intend(stored *Stored, steps []memtable.Step) (intent, error) {
 // insertsPlainly reports whether one write to a key that is not stored has a plain intent
 // and no cost.
 func (r *rules) insertsPlainly() bool {
-	in, err := r.intend(nil, []memtable.Step{{Rows: 1}})
+	in, err := r.intend(nil, plainInsert.steps)
 	return err == nil && in.plain() && !r.partial && !r.carries
 }
 

@@ -56,6 +56,9 @@ func (in *intent) flags() flags {
 // oneWrite is the steps of a plain intent, encoded.
 var oneWrite = record{1 * 2, 0, 0}
 
+// plainInsert is the plain intent. It is never written to.
+var plainInsert = intent{outcome: outcome{effect: inserted}, steps: []memtable.Step{{Rows: 1}}}
+
 func (in *intent) plain() bool {
 	return in.effect == inserted && len(in.sequence) == 0 && isOneWrite(in.steps)
 }
@@ -97,15 +100,6 @@ func (w *intentWriter) add(key []byte, in *intent) {
 		}
 	}
 	w.data = appendSized(bufpool.Grow(w.data, binary.MaxVarintLen64+len(w.detail)), w.detail)
-}
-
-// addPlain is add for a plain intent.
-func (w *intentWriter) addPlain(key []byte) {
-	var buffer [1 + binary.MaxVarintLen64]byte
-	head := binary.AppendUvarint(append(buffer[:0], byte(inserted)), uint64(len(key)))
-	size := len(head) + len(key)
-	data := binary.AppendUvarint(bufpool.Grow(w.data, binary.MaxVarintLen64+size), uint64(size))
-	w.data = append(append(data, head...), key...)
 }
 
 func (w *intentWriter) segmentNumber(name string) int {

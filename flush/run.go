@@ -158,7 +158,7 @@ func (p *plan) addInserts(from, to uint32) {
 	p.after, p.afterOps = bufpool.Grow(p.after, n), bufpool.Grow(p.afterOps, n)
 	for number := from; number < to; number++ {
 		if p.after, p.afterOps = append(p.after, number), append(p.afterOps, binlog.Insert); p.run.rules.keyed {
-			p.intents.addPlain(p.key(number))
+			p.intents.add(p.key(number), &plainInsert)
 		}
 	}
 }
