@@ -27,7 +27,7 @@ func (w *Writer) charge(p portion) int64 {
 	// Half of its size again is for columns that are being gathered and encoded, and for
 	// old rows.
 	charge := p.size + p.size/2 + run.PlanRowBytes*int64(p.rows.Len()) + w.overhead()
-	if w.first.env.GathersAtOnce() {
+	if env := w.first.env; env.GathersAtOnce() || env.Rules.SkipUnchanged { // which gathers rows to compare them
 		charge += p.size
 	}
 	for _, key := range keyColumns(p.rows) {

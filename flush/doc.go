@@ -51,6 +51,7 @@
 //   - barrier: a delete behind which a memtable dropped stale rows. It must not fall below the horizon.
 //   - outcome: the net change that some steps make to what is stored.
 //   - refused: an outcome that the load may not have; see [ErrNewKey] and [ErrIncomplete].
+//   - same: an update to the stored values, which [Options.SkipUnchanged] makes no change.
 //   - old row: the stored row that an update or a delete hides. Its values are the before image.
 //   - hidden: a row that is in its segment's delete bitmap.
 //   - intent: a key's outcome and steps, kept so that it can be resolved again.
@@ -61,7 +62,7 @@
 //   - stage: the rows of many buckets, gathered together for their runs.
 //   - plan: the outcomes of some keys, gathered in key order to be written.
 //   - run: a plan once written: a segment, a change file, and an intent for each key.
-//   - parked: a stale or refused row, kept aside in case it applies after all.
+//   - parked: a row that is stale, refused or the same, kept aside in case it applies after all.
 //   - scratch data: intents and parked rows. It is spilled to the store if memory is short.
 //
 // How that is put right:

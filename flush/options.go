@@ -56,6 +56,11 @@ type Options struct {
 	Columns []string
 	// UpdateOnly fails the load with [ErrNewKey] if it would insert a key.
 	UpdateOnly bool
+	// SkipUnchanged leaves a key alone if the load's net result for it is the stored row. It is
+	// neither written nor logged, and counts in [Result.Unchanged]. Values are compared by their bits,
+	// so -0 differs from 0, but all NaNs are alike. Such rows are scratch data until Close, since a
+	// Rebase may have to write them after all.
+	SkipUnchanged bool
 	// Sorted promises that keys arrive strictly ascending. The rows then skip the memtable:
 	// nothing sorts or folds them, and blocks reach the writers as they are, once there
 	// are MemtableSize bytes of them. A key that breaks the promise fails the load.
@@ -105,6 +110,8 @@ func (o *Options) complete(budget int64) error {
 		return fmt.Errorf("unknown binlog mode %d", o.Binlog)
 	case len(o.Schema.Key()) == 0 && (o.UpdateOnly || o.Sorted || o.UnchangedSince != nil):
 		return errors.New("UpdateOnly, Sorted and UnchangedSince need a table with a key")
+	case len(o.Schema.Key()) == 0 && o.SkipUnchanged:
+		return errors.New("only a table with a key can skip unchanged rows")
 	}
 	if _, err := block.NewSchema(o.Schema.Fields()...); err != nil { // such as a reserved name
 		return err

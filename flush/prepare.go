@@ -99,6 +99,8 @@ func (w *Writer) writeToken(ctx context.Context) (string, error) {
 		Named:      w.files.Named(),
 		Packed:     w.files.Packed(),
 		States:     w.settled.states,
+
+		SkipUnchanged: w.opts.SkipUnchanged,
 	}
 	err := w.lane.Run(ctx, 0, func(t *sched.Task) error { return w.files.Write(t, token, saved.Encode) })
 	if err != nil {
@@ -143,6 +145,7 @@ func (p *Pool) Resume(ctx context.Context, token string, o Options) (*Writer, er
 		Schema: saved.Schema, Columns: saved.Columns, Binlog: saved.Binlog, WriteOnce: saved.WriteOnce,
 		History: &segmentHistory{schema: cmp.Or(o.Schema, saved.Schema)},
 		Store:   o.Store, Segment: o.Segment, Change: o.Change, Name: o.Name, MemtableSize: o.MemtableSize,
+		SkipUnchanged: saved.SkipUnchanged,
 	})
 	if err != nil {
 		return nil, err

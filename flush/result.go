@@ -33,6 +33,8 @@ type Result struct {
 	Updated  int64 `json:"updated"`
 	Deleted  int64 `json:"deleted"`
 	Stale    int64 `json:"stale"`
+	// Unchanged counts the keys that [Options.SkipUnchanged] left alone.
+	Unchanged int64 `json:"unchanged"`
 
 	// SegmentCopied and ChangeCopied are the bytes that each writer copied to
 	// normalise NaNs and NULLs. A page in both files counts for the one that
@@ -91,6 +93,7 @@ func (w *Writer) resultOf(ctx context.Context, s *settlement) (Result, error) {
 		res.Updated += state.Tally.Keys[resolve.Updated]
 		res.Deleted += state.Tally.Keys[resolve.Deleted]
 		res.Stale += state.Tally.Stale
+		res.Unchanged += state.Tally.Same
 	}
 	var err error
 	res.Bitmaps, err = bitmapsOf(ctx, s.states, s.version)

@@ -122,6 +122,7 @@ func (p *Pool) NewWriter(o Options) (*Writer, error) {
 func (w *Writer) prepare() error {
 	o := &w.opts
 	load := resolve.Load{Given: w.columns.Given(), NamesColumns: o.Columns != nil, UpdateOnly: o.UpdateOnly, Binlog: o.Binlog}
+	load.SkipUnchanged = o.SkipUnchanged
 	rules, err := resolve.NewRules(load, o.History.Schema(), o.History.Horizon())
 	if err != nil {
 		return err

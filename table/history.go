@@ -42,6 +42,8 @@ type Commit struct {
 	Updated  int64 `json:"updated"`
 	Deleted  int64 `json:"deleted"`
 	Stale    int64 `json:"stale"` // rows that lost to a higher sequence value
+	// Unchanged counts the keys that were left alone, since their rows had the same values already.
+	Unchanged int64 `json:"unchanged"`
 }
 
 func newCommit(i deltalog.Info) Commit {
@@ -49,6 +51,7 @@ func newCommit(i deltalog.Info) Commit {
 		Version: i.Version, Time: i.Time(), Operation: Operation(i.Operation),
 		Label: i.Label, Source: i.Source, Offset: i.Offset, Prepared: i.Prepared.ID,
 		Rows: i.Counts.Rows, Inserted: i.Counts.Inserted, Updated: i.Counts.Updated, Deleted: i.Counts.Deleted, Stale: i.Counts.Stale,
+		Unchanged: i.Counts.Unchanged,
 	}
 }
 

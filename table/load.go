@@ -30,6 +30,9 @@ type LoadOptions struct {
 	Columns []string
 	// UpdateOnly makes any new key an error.
 	UpdateOnly bool
+	// SkipUnchanged neither writes nor logs a key for which the load comes to the row that the table
+	// holds at the commit. See [flush.Options.SkipUnchanged].
+	SkipUnchanged bool
 	// UnchangedSince, unless nil, is the snapshot from which the load's rows were worked out.
 	// Commit fails with flush.ErrConflict if the table no longer holds what the snapshot does for
 	// a key that the load writes or deletes; see [flush.Options.UnchangedSince]. The snapshot must
@@ -172,6 +175,7 @@ func (l *Load) newWriter(ctx context.Context) (*flush.Writer, error) {
 		Columns: l.opts.Columns, UpdateOnly: l.opts.UpdateOnly, Sorted: l.opts.Sorted, MemtableSize: l.opts.MemtableSize,
 		Layout: v.Def.Layout, MaxTablets: l.opts.MaxTablets, MaxSegmentRows: segmentRowLimit(v),
 		WriteOnce: v.Format() == deltalog.Format2, Name: l.fileName, UnchangedSince: read,
+		SkipUnchanged: l.opts.SkipUnchanged,
 	})
 }
 

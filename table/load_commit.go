@@ -132,7 +132,7 @@ func (l *Load) planRows(ctx context.Context, d *draft) error {
 	d.Label = l.opts.Label
 	d.Source = l.opts.Source
 	d.Offset = l.opts.Offset
-	d.Counts = deltalog.Counts{Rows: r.Rows, Inserted: r.Inserted, Updated: r.Updated, Deleted: r.Deleted, Stale: r.Stale}
+	d.Counts = deltalog.Counts{Rows: r.Rows, Inserted: r.Inserted, Updated: r.Updated, Deleted: r.Deleted, Stale: r.Stale, Unchanged: r.Unchanged}
 	if d.Source != "" {
 		d.Txns = map[string]int64{deltalog.SourceTxn(d.Source): d.Offset}
 	}

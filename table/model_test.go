@@ -90,7 +90,7 @@ type modelLoad struct {
 
 func (m *modelTable) Begin(ctx context.Context, spec flushtest.LoadOptions) (flushtest.Load, error) {
 	handle := m.random.IntN(2)
-	l, err := m.handles[handle].Begin(ctx, table.LoadOptions{Columns: spec.Columns, UpdateOnly: spec.UpdateOnly, MemtableSize: spec.MemtableSize})
+	l, err := m.handles[handle].Begin(ctx, table.LoadOptions{Columns: spec.Columns, UpdateOnly: spec.UpdateOnly, MemtableSize: spec.MemtableSize, SkipUnchanged: spec.SkipUnchanged})
 	require.NoError(m.t, err)
 	m.open[handle]++
 	return modelLoad{l, m, handle}, nil
@@ -101,7 +101,7 @@ func (l modelLoad) Commit(ctx context.Context) (flushtest.Counts, error) {
 	if err == nil {
 		l.owner.lastLoad = c.Version
 	}
-	return flushtest.Counts{Rows: c.Rows, Inserted: c.Inserted, Updated: c.Updated, Deleted: c.Deleted, Stale: c.Stale}, err
+	return flushtest.Counts{Rows: c.Rows, Inserted: c.Inserted, Updated: c.Updated, Deleted: c.Deleted, Stale: c.Stale, Unchanged: c.Unchanged}, err
 }
 
 func (l modelLoad) Close() error {

@@ -50,6 +50,7 @@ or is interrupted, nothing changes.`,
 	flags.BoolVar(&f.prepare, "prepare", false, "make the load durable, but leave it to commit or abort; needs --label")
 	flags.Var(duration(&f.timeout), "timeout", "give up unless the load has committed within this time, such as 12h (default: never; 1d once it is prepared)")
 	flags.BoolVar(&f.load.UpdateOnly, "update-only", false, "fail if a key is new")
+	flags.BoolVar(&f.load.SkipUnchanged, "skip-unchanged", false, "neither write nor log a row that the table has already")
 	flags.Var(count(&f.load.MaxTablets), "max-tablets", "fail if the rows fall into more tablets than this (default 20000)")
 	flags.BoolVar(&f.noFolderColumns, "no-folder-columns", false, "take no column from a folder such as region=eu")
 	f.input.add(cmd)
@@ -156,6 +157,9 @@ func describeLoad(r ingest.Result) string {
 	text := fmt.Sprintf("version %d: %s, %d inserted, %d updated, %d deleted", r.Version, counted(r.Rows, "row"), r.Inserted, r.Updated, r.Deleted)
 	if r.Prepared != nil {
 		text = describePrepared(*r.Prepared)
+	}
+	if r.Unchanged > 0 {
+		text += fmt.Sprintf(", %d unchanged", r.Unchanged)
 	}
 	if r.Stale > 0 {
 		text += fmt.Sprintf(", %d stale", r.Stale)

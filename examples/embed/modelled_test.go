@@ -62,7 +62,7 @@ func (m *modelled) checkNothingIsLeft() {
 }
 
 func (m *modelled) Begin(_ context.Context, chosen flushtest.LoadOptions) (flushtest.Load, error) {
-	o := flush.Options{Columns: chosen.Columns, UpdateOnly: chosen.UpdateOnly, MemtableSize: chosen.MemtableSize}
+	o := flush.Options{Columns: chosen.Columns, UpdateOnly: chosen.UpdateOnly, MemtableSize: chosen.MemtableSize, SkipUnchanged: chosen.SkipUnchanged}
 	o.Segment.RowGroupRows = m.r.IntN(4)
 	if m.r.IntN(4) == 0 {
 		o.Change = &segment.Options{Codec: segment.Uncompressed}
@@ -89,7 +89,7 @@ func (l modelledLoad) Close() error {
 
 func (l modelledLoad) Commit(ctx context.Context) (flushtest.Counts, error) {
 	res, err := l.engine.commit(ctx, l.Writer)
-	return flushtest.Counts{Rows: res.Rows, Inserted: res.Inserted, Updated: res.Updated, Deleted: res.Deleted, Stale: res.Stale}, err
+	return flushtest.Counts{Rows: res.Rows, Inserted: res.Inserted, Updated: res.Updated, Deleted: res.Deleted, Stale: res.Stale, Unchanged: res.Unchanged}, err
 }
 
 func (m *modelled) Rows(ctx context.Context) ([][]column.Value, error) {

@@ -37,6 +37,8 @@ type LoadOptions struct {
 	Columns      []string
 	UpdateOnly   bool
 	MemtableSize int64
+
+	SkipUnchanged bool
 }
 
 // Load is an open load of an [Engine].
@@ -51,7 +53,7 @@ type Load interface {
 }
 
 // Counts is what a commit reports. Its fields are those of [flush.Result].
-type Counts struct{ Rows, Inserted, Updated, Deleted, Stale int64 }
+type Counts struct{ Rows, Inserted, Updated, Deleted, Stale, Unchanged int64 }
 
 // Record is one record of a binlog. Its Row has all of the table's columns.
 type Record struct {

@@ -50,7 +50,7 @@ func (e *smallEngine) history() flush.History {
 
 func (e *smallEngine) Begin(_ context.Context, o flushtest.LoadOptions) (flushtest.Load, error) {
 	w, err := e.pool.NewWriter(flush.Options{Schema: e.schema, Store: e.store, History: e.history(),
-		Columns: o.Columns, UpdateOnly: o.UpdateOnly && e.flaw != ignoresOptions})
+		Columns: o.Columns, UpdateOnly: o.UpdateOnly && e.flaw != ignoresOptions, SkipUnchanged: o.SkipUnchanged})
 	return smallLoad{w, e}, err
 }
 
@@ -99,7 +99,7 @@ func (e *smallEngine) publish(res flush.Result) flushtest.Counts {
 	if e.flaw == miscounts {
 		res.Inserted, res.Updated = res.Updated, res.Inserted
 	}
-	return flushtest.Counts{Rows: res.Rows, Inserted: res.Inserted, Updated: res.Updated, Deleted: res.Deleted, Stale: res.Stale}
+	return flushtest.Counts{Rows: res.Rows, Inserted: res.Inserted, Updated: res.Updated, Deleted: res.Deleted, Stale: res.Stale, Unchanged: res.Unchanged}
 }
 
 func (e *smallEngine) Rows(ctx context.Context) (rows []testkit.Row, _ error) {

@@ -67,12 +67,18 @@ func (m *model) storedSequence(key string) column.Value {
 	return column.Value{}
 }
 
+// rowOf returns the values of o in the table's order, with NULL for those that it lacks.
+func (m *model) rowOf(o op) row {
+	values := make(row, m.schema.Len())
+	for i, name := range m.schema.Names() {
+		values[i] = o.values[name]
+	}
+	return values
+}
+
 // apply applies one row to its key. It returns false, and changes nothing, if the row is stale.
 func (m *model) apply(o op, partial bool) (key string, applied bool) {
-	next := make(row, m.schema.Len())
-	for i, f := range m.schema.Fields() {
-		next[i] = o.values[f.Name]
-	}
+	next := m.rowOf(o)
 	key = keyOf(m.schema, next)
 	if key == "" {
 		// Padded, so that the order of the keys is the order of arrival.
@@ -150,6 +156,9 @@ func (m *model) load(options LoadOptions, ops []op) outcome {
 			}
 		case after == nil:
 			out.counts.Deleted++
+		case options.SkipUnchanged && slices.EqualFunc(before, after, column.Value.Equal):
+			out.counts.Unchanged++
+			continue
 		default:
 			out.counts.Updated++
 		}

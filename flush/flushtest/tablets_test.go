@@ -49,6 +49,7 @@ func (e *tabletEngine) Begin(_ context.Context, o flushtest.LoadOptions) (flusht
 		Schema: e.schema, Store: e.store, History: e.history(), Layout: e.layout,
 		Binlog: e.mode, WriteOnce: e.r.IntN(2) == 0,
 		Columns: o.Columns, UpdateOnly: o.UpdateOnly, MemtableSize: o.MemtableSize,
+		SkipUnchanged: o.SkipUnchanged,
 	})
 	return &tabletLoad{Writer: w, engine: e}, err
 }

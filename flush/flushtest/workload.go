@@ -37,6 +37,7 @@ func (d *driver) begin() *openLoad {
 	l.options.Columns = d.someColumns()
 	if len(s.Key()) > 0 {
 		l.options.UpdateOnly = d.r.IntN(10) == 0
+		l.options.SkipUnchanged = d.r.IntN(3) == 0
 		l.deleteShare = oneOf(d.r, 0, 0.2, 0.5, 0.2, 1)
 	}
 
@@ -139,6 +140,11 @@ func (d *driver) send(l *openLoad) {
 		hasLong = hasLong || isLong
 		for _, name := range l.schema.Names() {
 			o.values[name] = d.value(name, key, o.delete, isLong)
+		}
+		if l.options.SkipUnchanged && !o.delete && d.r.IntN(3) > 0 {
+			d.repeatKnownRow(o, &hasLong)
+		}
+		for _, name := range l.schema.Names() {
 			rows[i] = append(rows[i], o.values[name])
 		}
 		l.ops = append(l.ops, o)

@@ -3,6 +3,7 @@ package rowcmp
 
 import (
 	"bytes"
+	"math"
 	"slices"
 
 	"github.com/cowseg/cowseg/column"
@@ -10,7 +11,8 @@ import (
 )
 
 // Comparer returns a function that reports whether row i of a and row j of b,
-// which have one type, are alike. It ignores what lies under NULLs.
+// which have one type, are alike. It ignores what lies under NULLs. All NaNs are alike, since
+// a file stores them as one.
 func Comparer(a, b column.View) func(i, j int) bool {
 	same := valueComparer(a, b)
 	aValid, aAt := a.UnsafeValidity()
@@ -38,6 +40,10 @@ func valueComparer(a, b column.View) func(i, j int) bool {
 		bEnds := b.UnsafeOffsets()
 		bData := b.UnsafeBytes()
 		return func(i, j int) bool { return bytes.Equal(aData[aEnds[i]:aEnds[i+1]], bData[bEnds[j]:bEnds[j+1]]) }
+	case column.Float32:
+		return floatComparer(column.UnsafeValues[float32](a), column.UnsafeValues[float32](b))
+	case column.Float64:
+		return floatComparer(column.UnsafeValues[float64](a), column.UnsafeValues[float64](b))
 	case column.List, column.Map:
 		aEnds := a.UnsafeOffsets()
 		bEnds := b.UnsafeOffsets()
@@ -63,4 +69,12 @@ func valueComparer(a, b column.View) func(i, j int) bool {
 	bData := b.UnsafeBytes()
 	width := a.Type().Width()
 	return func(i, j int) bool { return bytes.Equal(aData[i*width:][:width], bData[j*width:][:width]) }
+}
+
+func floatComparer[T float32 | float64](a, b []T) func(i, j int) bool {
+	return func(i, j int) bool {
+		x := float64(a[i])
+		y := float64(b[j])
+		return math.Float64bits(x) == math.Float64bits(y) || math.IsNaN(x) && math.IsNaN(y)
+	}
 }

@@ -48,6 +48,13 @@ func (r *Rules) Intend(stored *Stored, steps []memtable.Step) (Intent, error) {
 	return Intent{Outcome: o, Steps: steps, Parked: endsInRow && !o.Effect.WritesRow()}, nil
 }
 
+// Skip turns an update into no change, since its row is the same as the old one. That row is
+// parked, because another memtable or commit may yet make it differ.
+func (in *Intent) Skip() {
+	in.Outcome = Outcome{Same: true, Old: in.Old, Stale: in.Stale}
+	in.Parked = len(in.Steps) > 0
+}
+
 // InsertsPlainly reports whether one write to a key that is not stored always gives
 // [PlainInsert], at no cost.
 func (r *Rules) InsertsPlainly() bool {

@@ -68,6 +68,11 @@ type Outcome struct {
 	Sequence  []byte // of the tombstone, or the value that the new row carries on
 	Old       RowID  // the row to hide
 	Stale     int    // rows that lost to a greater sequence value
+
+	// MayBeSame marks an update that is to be skipped if its row has the values of the old one.
+	MayBeSame bool
+	// Same marks one that was skipped. Its effect is Unchanged, and Old is the row that stays.
+	Same bool
 }
 
 // WritesAnything reports whether o leaves a trace in any file.
@@ -150,6 +155,7 @@ func (k *Key) Outcome() Outcome {
 		o.Effect = Updated
 		o.Old = k.stored.Row
 		o.Inherits = k.rules.Partial && !k.anyDeleted // a delete in between resets the row
+		o.MayBeSame = k.rules.SkipUnchanged && bytes.Equal(k.now.sequence, k.was.sequence)
 	case k.now.live:
 		o.Effect = Inserted
 	case k.was.live:

@@ -29,6 +29,7 @@ const (
 	flagTombstone = 1 << 3
 	flagParked    = 1 << 4
 	flagRefused   = 1 << 5
+	flagSame      = 1 << 7
 )
 
 func flagIf(set bool, flag byte) byte {
@@ -49,7 +50,7 @@ type Records struct {
 // Add appends the intent of the next key. It borrows both.
 func (rs *Records) Add(key []byte, in *Intent) {
 	flags := byte(in.Effect) | flagIf(in.Inherits, flagInherits) | flagIf(in.Tombstone, flagTombstone) |
-		flagIf(in.Parked, flagParked) | flagIf(in.Refused, flagRefused)
+		flagIf(in.Parked, flagParked) | flagIf(in.Refused, flagRefused) | flagIf(in.Same, flagSame)
 	record := append(rs.record[:0], flags)
 	record = appendSized(record, key)
 	if !in.isPlain() {
@@ -136,6 +137,7 @@ func (r Record) Decode(segments []string) (Intent, Steps) {
 	in.Effect = r.Effect()
 	in.Inherits = r[0]&flagInherits != 0
 	in.Tombstone = r[0]&flagTombstone != 0
+	in.Same = r[0]&flagSame != 0
 	in.Refused = r.Refused()
 	in.Parked = r.Parked()
 	rest := fields(r[1:])

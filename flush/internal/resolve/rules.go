@@ -30,6 +30,8 @@ type Load struct {
 	NamesColumns bool
 	UpdateOnly   bool
 	Binlog       binlog.Mode
+	// SkipUnchanged means that a write of the stored values is no change.
+	SkipUnchanged bool
 }
 
 // Rules are what a load means against one version of the table. They are immutable.
@@ -86,8 +88,8 @@ func (r *Rules) NeedsOldRow(o *Outcome) bool {
 	return o.Inherits || o.Effect.HidesRow() && r.Binlog == binlog.Full
 }
 
-// MayNeedOldRows reports whether NeedsOldRow can hold for any outcome.
-func (r *Rules) MayNeedOldRows() bool { return r.Partial || r.Binlog == binlog.Full }
+// MayNeedOldRows reports whether the load may have to fetch an old row.
+func (r *Rules) MayNeedOldRows() bool { return r.Partial || r.SkipUnchanged || r.Binlog == binlog.Full }
 
 // LogsBefore reports whether an effect has a record among the before images.
 func (r *Rules) LogsBefore(e Effect) bool {
@@ -116,6 +118,16 @@ func (r *Rules) Cost(o *Outcome, stored *Stored) int64 {
 		if o.Inherits {
 			size += stored.Size
 		}
+	}
+	return int64(size)
+}
+
+// ComparisonCost returns the memory that comparing an update with its old row takes, beyond the
+// load's own row.
+func (r *Rules) ComparisonCost(stored *Stored) int64 {
+	size := 2*stored.Size + r.newRowSize // the old row as fetched, and as put in key order
+	if r.Partial {
+		size += stored.Size // the whole row that is built from it
 	}
 	return int64(size)
 }

@@ -4,6 +4,7 @@ package resolve
 type Tally struct {
 	Keys   [Deleted + 1]int64    // by Effect
 	Stale  int64                 // rows
+	Same   int64                 // keys; see Outcome.Same
 	Hidden map[string]*NumberSet // the old rows, by segment
 }
 
@@ -23,6 +24,9 @@ func (t *Tally) hiddenIn(segment string) *NumberSet {
 func (t *Tally) Add(o *Outcome) {
 	t.Keys[o.Effect]++
 	t.Stale += int64(o.Stale)
+	if o.Same {
+		t.Same++
+	}
 	if o.Effect.HidesRow() {
 		t.hiddenIn(o.Old.Segment).Add(o.Old.Row)
 	}
@@ -34,6 +38,7 @@ func (t *Tally) Merge(other *Tally) {
 		t.Keys[effect] += keys
 	}
 	t.Stale += other.Stale
+	t.Same += other.Same
 	for segment, rows := range other.Hidden {
 		t.hiddenIn(segment).AddAll(*rows)
 	}

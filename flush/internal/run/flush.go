@@ -69,6 +69,10 @@ func (f *Flush) writeRuns(t *sched.Task) error {
 		if err != nil {
 			return err
 		}
+		same, err := f.findSame(t, from, found)
+		if err != nil {
+			return err
+		}
 
 		// Resolve each against that, and add it to the plan.
 		for i, stored := range found {
@@ -81,6 +85,9 @@ func (f *Flush) writeRuns(t *sched.Task) error {
 			intent, err := rules.Intend(stored, steps)
 			if err != nil {
 				return err
+			}
+			if same.Contains(number) {
+				intent.Skip()
 			}
 			cost := rules.Cost(&intent.Outcome, stored)
 			if !plan.HasRoom(f.Room, cost) {

@@ -24,7 +24,7 @@ type Run struct {
 
 	Intents     loadfiles.Scratch // none without a key
 	OldSegments []string          // for decoding them
-	Parked      string            // names a scratch segment of the rows that were stale or refused
+	Parked      string            // names a scratch segment of the rows that were stale, refused or the same
 
 	// These are known once it is written. A file that has no name was not needed.
 

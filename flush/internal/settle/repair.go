@@ -84,6 +84,12 @@ func (r *repair) repairBatch() error {
 			return fmt.Errorf("key %s: %w", r.Env.Rules.DescribeKey(keys[i]), err)
 		}
 	}
+	if err := r.skipSame(verdicts); err != nil {
+		return err
+	}
+	for i := range verdicts {
+		r.findKeeper(&verdicts[i])
+	}
 	if err := r.confirmMovedRows(verdicts); err != nil {
 		return err
 	}

@@ -26,6 +26,8 @@ type Saved struct {
 	WriteOnce bool
 	Divided   bool // into tablets
 
+	SkipUnchanged bool `json:",omitempty"`
+
 	Rows       int64    // that the load was given
 	RepairRoom int64    // the bytes of memory that a repair may ask for
 	Files      []string // all that the load has in the store, but for the token file

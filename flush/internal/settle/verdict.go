@@ -19,7 +19,7 @@ type verdict struct {
 	rowSize int64          // of the winning row, if it is to be written anew
 }
 
-// judge fills in the intent and the keeper of v.
+// judge fills in the intent of v.
 func (r *repair) judge(v *verdict) error {
 	// Replay the key's steps in order of arrival. The entries of earlier repairs have none,
 	// and come last, so each of the others has the same position in every repair.
@@ -45,9 +45,13 @@ func (r *repair) judge(v *verdict) error {
 	if v.intent.Refused {
 		return rules.Refusal(&v.intent.Outcome)
 	}
+	return nil
+}
 
-	// Look for an entry whose outputs still count, and are the right ones. Of several, one
-	// that needs no new link is best.
+// findKeeper looks for an entry of v whose outputs still count, and are the right ones. Of several,
+// one that needs no new link is best.
+func (r *repair) findKeeper(v *verdict) {
+	rules := r.Env.Rules
 	for i := range v.entries {
 		e := &v.entries[i]
 		rev := &r.state.Revisions[e.run]
@@ -58,7 +62,6 @@ func (r *repair) judge(v *verdict) error {
 			v.keeper = e
 		}
 	}
-	return nil
 }
 
 // sameOutputs reports whether what was written for had is what want would write, links

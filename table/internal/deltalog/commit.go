@@ -54,6 +54,8 @@ type Counts struct {
 	Updated  int64 `json:"updated"`
 	Deleted  int64 `json:"deleted"`
 	Stale    int64 `json:"stale"`
+
+	Unchanged int64 `json:"unchanged,omitempty"`
 }
 
 // Changed returns the number of keys that the commit changed.

@@ -47,6 +47,7 @@ type Result struct {
 	Rejected  int64 `json:"rejected"`
 	Duplicate bool  `json:"duplicate"`
 	Created   bool  `json:"created"`
+	Unchanged int64 `json:"unchanged"`
 	// Prepared is set for a load that was only prepared, whose keys are not yet counted.
 	Prepared *table.Prepared `json:"prepared,omitempty"`
 	// Notices tell what was guessed or passed over. They are set after an error too.
@@ -219,6 +220,7 @@ func (r *Result) count(c table.Commit) {
 	r.Inserted = c.Inserted
 	r.Updated = c.Updated
 	r.Deleted = c.Deleted
+	r.Unchanged = c.Unchanged
 	r.Stale = c.Stale
 }
 
