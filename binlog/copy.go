@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cowseg/cowseg/segment"
 )
@@ -56,18 +57,19 @@ func (r *Reader) copyLinks(ctx context.Context, dst *Writer, h half, drop segmen
 	return r.scanLinks(ctx, h, drop, dst.WriteLinks)
 }
 
-// linkToOwnRows copies a segment in Linked mode, all of whose records are inserts.
+// linkToOwnRows copies a segment in Linked mode, all of whose records are inserts or, if it was
+// dropped, deletes.
 func (r *Reader) linkToOwnRows(ctx context.Context, dst *Writer, h half, drop segment.RowSet) error {
 	links := make([]Link, 0, min(h.len(), DefaultBatchRows))
-	inserts := make([]Op, cap(links)) // Insert is the zero Op
-	for row := h.from; row < h.to; {
+	ops := slices.Repeat(h.kinds, cap(links))
+	for record := h.from; record < h.to; {
 		links = links[:0]
-		for ; row < h.to && len(links) < cap(links); row++ {
-			if !drop.Contains(row) {
-				links = append(links, Link{Segment: r.name, Row: row})
+		for ; record < h.to && len(links) < cap(links); record++ {
+			if !drop.Contains(record) {
+				links = append(links, Link{Segment: r.name, Row: r.rowOf(record)})
 			}
 		}
-		if err := errors.Join(ctx.Err(), dst.WriteLinks(inserts[:len(links)], links)); err != nil {
+		if err := errors.Join(ctx.Err(), dst.WriteLinks(ops[:len(links)], links)); err != nil {
 			return err
 		}
 	}

@@ -23,5 +23,8 @@
 // [Reader.Scan] merges the halves again, and can resume at any record. [Net]
 // merges many files into each key's net change, in bounded memory.
 //
-// For a table without a key there are only inserts, in arrival order.
+// A segment that a commit deletes whole needs no change file: see [Dropped].
+//
+// For a table without a key, a file has only inserts, in arrival order, or only deletes,
+// which are whole rows in every mode.
 package binlog

@@ -73,6 +73,8 @@ func (r *Reader) scanHalf(ctx context.Context, h half, read halfRead) iter.Seq2[
 		var err error
 		switch {
 		case h.len() == 0:
+		case r.summary.Holds == droppedRows:
+			err = r.scanDropped(ctx, h, read, emit)
 		case r.summary.Holds == linksOnly:
 			err = r.followLinks(ctx, h, read, emit)
 		case r.summary.Holds == beforeImages && !h.isBefore:

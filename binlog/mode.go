@@ -59,7 +59,7 @@ func (m *Mode) UnmarshalText(text []byte) error {
 // for a table. It is the table's own, except that in After mode every column
 // outside the key is nullable, since a delete has only its key.
 func FileSchema(table *block.Schema, mode Mode) *block.Schema {
-	if mode != After || len(table.Key()) == 0 {
+	if !keepsOnlyKeys(table, mode) {
 		return table
 	}
 	fields := table.Fields()
@@ -73,6 +73,10 @@ func FileSchema(table *block.Schema, mode Mode) *block.Schema {
 	}
 	return s
 }
+
+// keepsOnlyKeys reports whether a delete has only its key. Without a key it takes the whole row to
+// say what went.
+func keepsOnlyKeys(table *block.Schema, mode Mode) bool { return mode == After && len(table.Key()) > 0 }
 
 // withFields returns a schema of fields, with the key and sequence column of like.
 func withFields(like *block.Schema, fields []block.Field) (*block.Schema, error) {

@@ -124,7 +124,7 @@ const (
 func newNetting(store storage.Files, files []File, table *block.Schema, opts NetOptions) (*netting, error) {
 	switch {
 	case len(table.Key()) == 0:
-		return nil, errors.New("a table without a key has only inserts, and nothing to net")
+		return nil, errors.New("a table without a key has nothing to net its changes by")
 	case opts.BatchRows < 0 || opts.Memory < 0:
 		return nil, errNegativeOption
 	}

@@ -101,7 +101,7 @@ func (in *inputs) visitFiles(ctx context.Context, dst block.Editor, wants []*wan
 				return err
 			}
 			for j := range own {
-				own[j] -= r.firstStored()
+				own[j] = r.rowOf(own[j])
 			}
 			parts[i], err = r.file.Fetch(ctx, own, schema)
 			return err

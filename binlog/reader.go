@@ -24,6 +24,8 @@ const defaultBatchBytes = 32 << 20
 type File struct {
 	Name          string
 	Size, Records int64
+	// Dropped, unless nil, says that the file is a segment, and its records the deletes of its rows.
+	Dropped *Dropped `json:",omitempty"`
 }
 
 // Batch is a run of records. It is never empty, and never ends between the two
@@ -58,6 +60,8 @@ type Reader struct {
 	summary  *summary
 	schema   *block.Schema
 	segments *segments
+	// In a dropped segment, live is the rows that are records and hidden is the others.
+	live, hidden segment.RowSet
 }
 
 // Open opens a change file and reads its footer. The segments that it depends on are opened when
@@ -87,22 +91,32 @@ func OpenWith(ctx context.Context, files storage.Files, f File, opts SegmentOpti
 // describe takes the summary and the schema from the footer, and checks that this is the file
 // wanted.
 func (r *Reader) describe(want File) error {
+	if want.Dropped != nil {
+		return r.describeDropped(want)
+	}
 	s, err := readSummary(r.file)
 	if err != nil {
 		return err
 	}
 	r.summary = &s
-	got := r.Info()
-	size := cmp.Or(want.Size, got.Size)
-	records := cmp.Or(want.Records, got.Records)
-	if size != got.Size || records != got.Records {
-		return damaged("it has %d records in %d bytes, but %d in %d were written", got.Records, got.Size, records, size)
+	if err := r.checkIs(want); err != nil {
+		return err
 	}
 	if r.summary.Holds == afterImages && r.summary.beforeImages() > 0 {
 		return damaged("it is a segment, and the before images of its updates are in another file")
 	}
 	r.schema, err = r.summary.imageSchema(r.file.Schema())
 	return err
+}
+
+func (r *Reader) checkIs(want File) error {
+	got := r.Info()
+	size := cmp.Or(want.Size, got.Size)
+	records := cmp.Or(want.Records, got.Records)
+	if size != got.Size || records != got.Records {
+		return damaged("it has %d records in %d bytes, but %d in %d were written", got.Records, got.Size, records, size)
+	}
+	return nil
 }
 
 func (r *Reader) wrap(err error) error { return inChangeFile(r.name, err) }
@@ -185,7 +199,13 @@ func (r *Reader) scan(ctx context.Context, opts ScanOptions, emit func(Batch) bo
 	before.from += opts.From.Before
 
 	want := cmp.Or(opts.Schema, r.schema)
+	// Without a key a file has only one half, and a dropped segment has only the second.
+	alone := after
 	merging := !opts.AfterOnly && before.len() > 0
+	if merging && (len(r.schema.Key()) == 0 || r.summary.Holds == droppedRows) {
+		alone = before
+		merging = false
+	}
 	columns, err := columnsToRead(r.schema, want, merging)
 	if err != nil {
 		return err
@@ -195,8 +215,8 @@ func (r *Reader) scan(ctx context.Context, opts ScanOptions, emit func(Batch) bo
 		return r.interleave(want, r.scanHalf(ctx, after, read), r.scanHalf(ctx, before, read), read.batchRows, emit)
 	}
 
-	// There are only after images to yield, and they are in order as stored.
-	for b, err := range r.scanHalf(ctx, after, read) {
+	// There is only one half to yield, and it is in order as stored.
+	for b, err := range r.scanHalf(ctx, alone, read) {
 		if err != nil {
 			return err
 		}

@@ -26,6 +26,7 @@ const (
 	afterImages  content = "after" // the file is a segment of the table
 	beforeImages content = "before"
 	linksOnly    content = "links"
+	droppedRows  content = "dropped" // never in a footer: see Dropped
 )
 
 // summary is what a change file says of itself in its footer.
@@ -154,8 +155,8 @@ func (s summary) imageSchema(stored *block.Schema) (*block.Schema, error) {
 	switch {
 	case err != nil:
 		return nil, damaged("its schema: %v", err)
-	case len(schema.Key()) == 0 && s.records() != s.Inserted:
-		return nil, damaged("it has updates or deletes, but no key")
+	case len(schema.Key()) == 0 && s.records() != s.Inserted && s.records() != s.Deleted:
+		return nil, damaged("it has no key, but its records are neither all inserts nor all deletes")
 	case s.Holds == afterImages: // a segment has the table's own schema
 		return FileSchema(schema, s.Mode), nil
 	}

@@ -49,8 +49,8 @@ func (t *tally) add(ops []Op) error {
 		return errors.New("in a change file every after image comes ahead of the before images, which have row groups of their own")
 	case counts[UpdateBefore] > 0 && t.mode == After:
 		return fmt.Errorf("a binlog in after mode has no %v", UpdateBefore)
-	case counts[Insert] != total && !t.keyed:
-		return errors.New("a table without a key has only inserts")
+	case !t.keyed && counts[Insert] != total && (counts[Delete] != total || t.counts[Insert] > 0):
+		return errors.New("a change file of a table without a key has only inserts, or only deletes")
 	}
 	for op, n := range counts {
 		t.counts[op] += n

@@ -163,7 +163,7 @@ func (w *Writer) gather(b block.View, ops []Op) error {
 // images returns b as the current half stores it. In After mode a delete keeps only its key,
 // so b is cut down to the key and widened again with NULLs.
 func (w *Writer) images(b block.View) (*block.Block, error) {
-	if w.tally.mode != After || !w.tally.inBefore {
+	if !keepsOnlyKeys(w.table, w.tally.mode) || !w.tally.inBefore {
 		return b.Conform(w.schema)
 	}
 	keySchema, err := w.schema.Project(w.schema.KeyNames()...)

@@ -77,7 +77,7 @@ func TestWriterRefusesWhatNoReaderCouldMerge(t *testing.T) {
 		"repeated key":              {keyed, binlog.Full, [][]string{{"D 1,a"}, {"D 1,b"}}, "out of order"},
 		"half an update":            {keyed, binlog.Full, [][]string{{"U+ 1,a"}}, "1 after images but 0 before images"},
 		"before image in after":     {keyed, binlog.After, [][]string{{"U+ 1,a", "U- 1,b"}}, "has no update_preimage"},
-		"delete without a key":      {keyless, binlog.Full, [][]string{{"D 1,a"}}, "only inserts"},
+		"both kinds without a key":  {keyless, binlog.Full, [][]string{{"I 1,a"}, {"D 1,a"}}, "only inserts, or only deletes"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			testkit.NoLeaks(t)

@@ -20,6 +20,7 @@
 // [Result.Apply] gives the table's segments after a load. [Pool.Merge] compacts some of
 // them beside the loads, and [Merged.Apply] gives the segments after that. [Scan] reads
 // them in key order. [Versions] orders the commits of one process and removes old files.
+// [Pool.Delete] deletes rows by their numbers, or whole segments unread.
 // A [Layout] divides a table into tablets.
 //
 // # How a load is settled

@@ -108,6 +108,10 @@ func (p *Pool) checkMerge(segments []Segment, o MergeOptions) error {
 		}
 		seen[s.Name] = true
 	}
+	return p.checkOpen()
+}
+
+func (p *Pool) checkOpen() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/flush/internal/meter"
 	"github.com/cowseg/cowseg/flush/internal/resolve"
 	"github.com/cowseg/cowseg/flush/internal/sched"
@@ -74,6 +75,13 @@ type Change struct {
 	// even once compacted away. They are of this Result, or in a Linked binlog also of its
 	// History. A Change that is a segment names itself.
 	Segments []string `json:"segments,omitempty"`
+	// Dropped is set only by [Pool.Delete], if the Change is a segment that loses all its rows.
+	Dropped *binlog.Dropped `json:"dropped,omitempty"`
+}
+
+// File returns what package binlog needs to read the change file.
+func (c Change) File() binlog.File {
+	return binlog.File{Name: c.Name, Size: c.Size, Records: c.Records, Dropped: c.Dropped}
 }
 
 // clone returns a copy that the caller may change.

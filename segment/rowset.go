@@ -133,3 +133,19 @@ func parseBitmap(data []byte) (*roaring.Bitmap, error) {
 	rows.CloneCopyOnWriteContainers()
 	return rows, nil
 }
+
+// FirstRows returns the set of the row numbers below n, which takes next to no memory.
+func FirstRows(n uint32) RowSet {
+	rows := roaring.New()
+	rows.AddRange(0, uint64(n))
+	return rowSetOf(rows)
+}
+
+// Nth returns the row that has n rows of the set below it. ok is false if the set is too small.
+func (s RowSet) Nth(n uint32) (row uint32, ok bool) {
+	if s.rows == nil {
+		return 0, false
+	}
+	row, err := s.rows.Select(n)
+	return row, err == nil
+}

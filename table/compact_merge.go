@@ -170,7 +170,7 @@ func (c *compaction) outputsOn(ctx context.Context, v *versions.Version, m *merg
 	for _, then := range m.inputs {
 		now := v.Segment(then.Path)
 		if now == nil {
-			// No load takes a segment that has tombstones, or one of a table without a key.
+			// Another merge may have taken it, and then its tombstones or its place would be there twice.
 			if then.Tombstones > 0 || !v.Keyed() {
 				return nil, flush.ErrConflict
 			}
@@ -190,19 +190,10 @@ func (c *compaction) outputsOn(ctx context.Context, v *versions.Version, m *merg
 	}
 	for _, then := range m.inputs {
 		if v.Segment(then.Path) == nil {
-			inputs = append(inputs, then.ToFlush(firstRows(then.Rows)))
+			inputs = append(inputs, then.ToFlush(segment.FirstRows(uint32(then.Rows))))
 		}
 	}
 	return m.done.Apply(inputs)
-}
-
-// firstRows returns the row numbers below n.
-func firstRows(n int64) segment.RowSet {
-	rows := make([]uint32, n)
-	for i := range rows {
-		rows[i] = uint32(i)
-	}
-	return segment.NewRowSet(rows...)
 }
 
 // removeOutputs removes the files of the merges that v does not hold.

@@ -2,6 +2,7 @@ package table
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/column"
@@ -99,11 +100,21 @@ func (d *draft) addChanges(files []flush.Change, linked bool) error {
 	// Other engines cannot follow links, so they are left to work out the changes from the
 	// deletion vectors. And Trino reads the add actions of a commit that removes nothing as
 	// inserts even if the commit has cdc actions, and so would give each record twice.
-	cdc := d.format == deltalog.Format1 || !linked && !d.OnlyAppends()
+	// Nor can a cdc action show a dropped segment, and with any such action they would miss it.
+	drops := slices.ContainsFunc(files, func(f flush.Change) bool { return f.Dropped != nil })
+	cdc := d.format == deltalog.Format1 || !linked && !drops && !d.OnlyAppends()
 	named := map[string]int64{}
 	d.SegmentSizes(named)
 	for _, f := range files {
 		change := deltalog.ChangeFile{Path: f.Name, Size: f.Size, Records: f.Records, Tablet: f.Tablet, CDC: cdc}
+		if f.Dropped != nil {
+			s := d.base.Segment(f.Name)
+			if s == nil || s.LiveRows() != f.Records {
+				return fmt.Errorf("the commit drops %d rows of %s, which are not those that version %d holds", f.Records, f.Name, d.base.Number())
+			}
+			change.Dropped = true
+			change.Vector = s.Vector
+		}
 		for _, name := range f.Segments {
 			// The table can be in format 1 only if an older cowseg created it during the load.
 			if err := d.base.RequireFormat2("a load that began before the table was created"); err != nil {

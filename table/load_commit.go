@@ -137,6 +137,11 @@ func (l *Load) planRows(ctx context.Context, d *draft) error {
 		d.Txns = map[string]int64{deltalog.SourceTxn(d.Source): d.Offset}
 	}
 
+	return d.addResult(r, l.linked)
+}
+
+// addResult adds the files of r and hides its rows. linked says that its change files hold links.
+func (d *draft) addResult(r flush.Result, linked bool) error {
 	// Old segments get their new vectors, and the load's own segments follow all that are live.
 	for _, name := range slices.Sorted(maps.Keys(r.Bitmaps)) {
 		s := d.base.Segment(name)
@@ -158,7 +163,7 @@ func (l *Load) planRows(ctx context.Context, d *draft) error {
 			return err
 		}
 	}
-	return d.addChanges(r.Changes, l.linked)
+	return d.addChanges(r.Changes, linked)
 }
 
 // rebase makes l.result one that can be committed on now.

@@ -45,7 +45,7 @@ func keptFiles(ctx context.Context, log *deltalog.Log, head *deltalog.State) (ma
 			}
 		}
 		for _, f := range c.Changes {
-			if files[f.Path] == nil && !head.Lost(f.Path) {
+			if files[f.Path] == nil && !f.Dropped && !head.Lost(f.Path) {
 				files[f.Path] = &keptFile{size: f.Size}
 			}
 		}

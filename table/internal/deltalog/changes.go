@@ -2,6 +2,7 @@ package deltalog
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/cowseg/cowseg/flush"
@@ -21,6 +22,10 @@ type ChangeFile struct {
 	// AfterImages, unless empty, is the segment of the same commit that holds the file's after
 	// images. It is set only with CDC, and gets a cdc action too.
 	AfterImages string `json:"afterImages,omitempty"`
+	// Dropped says that the file is a segment which the commit removes, and that its records are the
+	// deletes of all the rows that were live. Vector is that of the removal, and hides the others.
+	Dropped bool    `json:"dropped,omitempty"`
+	Vector  *Vector `json:"-"`
 }
 
 // OnlyAppends reports whether c adds whole segments and does nothing else to the
@@ -69,5 +74,22 @@ func (c *Commit) adoptChanges(all []ChangeFile) error {
 		return errors.New("its cdc actions differ from its list of change files")
 	}
 	c.Changes = all
+	if !slices.ContainsFunc(all, func(f ChangeFile) bool { return f.Dropped }) {
+		return nil
+	}
+	vectors := make(map[string]*Vector, len(c.Removed))
+	for _, r := range c.Removed {
+		vectors[r.Path] = r.Vector
+	}
+	for i, f := range all {
+		if !f.Dropped {
+			continue
+		}
+		vector, removed := vectors[f.Path]
+		if !removed {
+			return fmt.Errorf("its changes drop %s, which it does not remove", f.Path)
+		}
+		all[i].Vector = vector
+	}
 	return nil
 }

@@ -61,7 +61,12 @@ func (s *State) LostVersion(earlier *State) bool {
 
 // LostChanges reports whether the binlog lacks records of c, as of s.
 func (s *State) LostChanges(c *Commit) bool {
-	return c.Unlogged() || slices.ContainsFunc(c.Changes, func(f ChangeFile) bool { return s.Lost(f.Path) })
+	return c.Unlogged() || slices.ContainsFunc(c.Changes, s.LostRecords)
+}
+
+// LostRecords reports whether a change file can no longer be read, as of s.
+func (s *State) LostRecords(f ChangeFile) bool {
+	return s.Lost(f.Path) || f.Vector != nil && s.Lost(f.Vector.Place())
 }
 
 // Unlogged reports whether a repair wrote the commit, and rows may have changed with no record of it.

@@ -74,18 +74,24 @@ func (f *Feed) gapAt(c *deltalog.Commit) error {
 	return fault
 }
 
-// fileFault is faultIn for a change file, which a repair may have given up.
-func (f *Feed) fileFault(version int64, file string, err error, past *Position) *Fault {
-	fault := faultIn(version, file, err, past)
-	if versions.IsDamage(err) && f.versions.Seen().Lost(file) {
+// fileFault is faultIn for a change file, which a repair may have given up. name is the file that
+// was being read for it.
+func (f *Feed) fileFault(version int64, file deltalog.ChangeFile, name string, err error, past *Position) *Fault {
+	fault := faultIn(version, name, err, past)
+	if versions.IsDamage(err) && f.versions.Seen().LostRecords(file) {
 		fault.Err = versions.GivenUp("some of its changes were")
 		fault.Skip = past
 	}
 	return fault
 }
 
-func changeFile(f deltalog.ChangeFile) binlog.File {
-	return binlog.File{Name: f.Path, Size: f.Size, Records: f.Records}
+// changeFile describes one of a version's change files for package binlog. past is that of faultIn.
+func (f *Feed) changeFile(ctx context.Context, version int64, file deltalog.ChangeFile, past *Position) (binlog.File, error) {
+	described, err := versions.ChangeFile(f.retry.request(ctx), f.log, file, f.versions.Seen().Def.Binlog)
+	if err != nil {
+		return binlog.File{}, f.fileFault(version, file, file.Vector.File(), err, past)
+	}
+	return described, nil
 }
 
 // newSegmentOptions returns how to read the images that lie in segments, with no size known yet.
@@ -108,7 +114,7 @@ func (f *Feed) readCommits(ctx context.Context, s stage, last int64) error {
 		segments := f.newSegmentOptions()
 		c.SegmentSizes(segments.Sizes)
 		// The commit's last batch moves the position out of the commit, and so ends this loop.
-		hasWanted := s != inInserts || c.Counts.Inserted > 0
+		hasWanted := f.opts.Mode != AppendOnly || c.Counts.Inserted > 0
 		for hasWanted && f.at.Partial() && f.at.file < len(c.Changes) {
 			if err := f.readChangeFile(ctx, c, segments); err != nil {
 				return err
@@ -125,14 +131,18 @@ func (f *Feed) readCommits(ctx context.Context, s stage, last int64) error {
 func (f *Feed) readChangeFile(ctx context.Context, c *deltalog.Commit, segments binlog.SegmentOptions) error {
 	file := c.Changes[f.at.file]
 	next := f.nextWanted(len(c.Changes), func(i int) flush.Tablet { return c.Changes[i].Tablet })
-	if !f.wanted(file.Tablet) {
+	if !f.wanted(file.Tablet) || file.Dropped && f.opts.Mode == AppendOnly {
 		f.at = next
 		return nil
 	}
-	ctx = f.retry.request(ctx)
-	r, err := binlog.OpenWith(ctx, f.store, changeFile(file), segments)
+	described, err := f.changeFile(ctx, c.Version, file, &next)
 	if err != nil {
-		return f.fileFault(c.Version, file.Path, err, &next)
+		return err
+	}
+	ctx = f.retry.request(ctx)
+	r, err := binlog.OpenWith(ctx, f.store, described, segments)
+	if err != nil {
+		return f.fileFault(c.Version, file, file.Path, err, &next)
 	}
 	defer r.Close()
 
@@ -152,7 +162,7 @@ func (f *Feed) readChangeFile(ctx context.Context, c *deltalog.Commit, segments 
 	opts := binlog.ScanOptions{Schema: f.projection.images, From: f.at.place, AfterOnly: insertsOnly, BatchRows: f.opts.BatchRows, BatchBytes: f.batchBytes()}
 	for b, err := range r.Scan(ctx, opts) {
 		if err != nil {
-			return f.fileFault(c.Version, file.Path, err, &next)
+			return f.fileFault(c.Version, file, file.Path, err, &next)
 		}
 		// The position after a file's last record is the start of what follows it, so
 		// that the commit's last batch is known to end the commit.

@@ -86,7 +86,7 @@ func (f *Feed) Position() Position { return f.at }
 // Schema returns the schema of the batches, until a Run meets an added column.
 func (f *Feed) Schema() *block.Schema { return f.projection.output }
 
-// stage returns how the feed reads commits. Without a key there is nothing to net.
+// stage returns how the feed reads commits. Without a key there is nothing to net by.
 func (f *Feed) stage(v *versions.Version) stage {
 	switch {
 	case !v.Keyed():

@@ -42,7 +42,11 @@ func (f *Feed) readNet(ctx context.Context, last int64) error {
 			if !f.wanted(file.Tablet) {
 				continue
 			}
-			r.files = append(r.files, changeFile(file))
+			described, err := f.changeFile(ctx, c.Version, file, nil)
+			if err != nil {
+				return err
+			}
+			r.files = append(r.files, described)
 			r.stamps = append(r.stamps, stampOf(c.Info))
 			r.records += file.Records
 		}

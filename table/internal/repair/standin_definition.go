@@ -139,6 +139,9 @@ func (in *standIn) learnBinlogMode(ctx context.Context, commits []*deltalog.Comm
 			return nil
 		}
 		for _, f := range c.Changes {
+			if f.Dropped {
+				continue // a segment need not tell the mode
+			}
 			r, err := binlog.Open(ctx, in.store, binlog.File{Name: f.Path})
 			if err == nil {
 				in.def.Binlog = r.Mode()

@@ -32,6 +32,9 @@ func (e *examiner) survey(ctx context.Context) error {
 			}
 		}
 		for _, f := range c.Changes {
+			if f.Dropped {
+				continue // it was checked as a segment of the version before
+			}
 			if err := s.checkFile(ctx, f.Path, func() error { return s.verifyChanges(ctx, f) }); err != nil {
 				return err
 			}

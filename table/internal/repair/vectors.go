@@ -80,7 +80,7 @@ func (s *surveyor) proveFromCommit(ctx context.Context, r *rows, c *deltalog.Com
 	}
 	var changes []string
 	for _, f := range c.Changes {
-		if f.Tablet == r.Tablet {
+		if f.Tablet == r.Tablet && !f.Dropped {
 			changes = append(changes, f.Path)
 		}
 	}

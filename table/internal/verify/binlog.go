@@ -37,7 +37,7 @@ func (c *verifier) checkChanges(ctx context.Context, commit *deltalog.Commit) er
 	commit.SegmentSizes(segments.Sizes)
 	var errs []error
 	for _, f := range commit.Changes {
-		if c.newest.Lost(f.Path) {
+		if c.newest.LostRecords(f) {
 			continue
 		}
 		c.result.ChangeFiles++
@@ -81,7 +81,11 @@ func (c *verifier) replayChangeFile(ctx context.Context, f deltalog.ChangeFile, 
 		}
 		_ = file.Close() // it was only read
 	}
-	r, err := binlog.OpenWith(ctx, c.store, binlog.File{Name: f.Path}, segments)
+	described, err := versions.ChangeFile(ctx, c.log, f, c.newest.Def.Binlog)
+	if err != nil {
+		return err
+	}
+	r, err := binlog.OpenWith(ctx, c.store, binlog.File{Name: f.Path, Dropped: described.Dropped}, segments)
 	if err != nil {
 		return err
 	}
