@@ -7,6 +7,7 @@ STRESS   ?= 20
 SOAK     ?= 10m
 VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 FLIGHTS  ?= .tools/flights-3m.parquet
+BEFORE   ?= 6719451
 
 .PHONY: build demo test test-plain test-purego lint api api-listing fuzz stress soak interop test-engines test-s3 test-postgres bench bench-native dist
 
@@ -77,18 +78,28 @@ test-postgres:
 	scripts/test-postgres.sh
 
 # Both rewrite the figures in docs/performance.md. BENCH takes more flags, such as -run write.
-bench: $(FLIGHTS)
+# BEFORE is the commit or tag of the release that some measures compare with. BEFORE= leaves it out.
+EARLIER = $(if $(BEFORE),.tools/cowseg-$(BEFORE))
+
+bench: $(FLIGHTS) $(EARLIER)
 	$(RUN_BENCH)
 
-bench-native: $(FLIGHTS)
+bench-native: $(FLIGHTS) $(EARLIER)
 	$(RUN_BENCH) -python $(PYTHON)
 
 RUN_BENCH = cd bench && $(GO) run . -flights $(abspath $(FLIGHTS)) -results results.json -page ../docs/performance.md \
-	-command '$(strip make $@ $(if $(BENCH),BENCH="$(BENCH)"))' $(BENCH)
+	$(if $(BEFORE),-before $(abspath $(EARLIER))) -command '$(strip make $@ $(if $(BENCH),BENCH="$(BENCH)"))' $(BENCH)
 
 .tools/flights-3m.parquet:
 	mkdir -p .tools
 	cd .tools && tar -xzf "$$(npm pack --silent vega-datasets@3.3.1)" --strip-components 2 package/data/flights-3m.parquet
+
+# The command as it was at a commit, from the history of this repository.
+.tools/cowseg-%:
+	mkdir -p $@.src
+	git archive -o $@.src/source.tar $*
+	cd $@.src && tar -xf source.tar && $(GO) build -buildvcs=false -o $(abspath $@) ./cmd/cowseg
+	rm -r $@.src
 
 dist:
 	scripts/dist.sh $(VERSION)

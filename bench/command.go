@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cowseg/cowseg/bench/report"
 	"github.com/cowseg/cowseg/internal/test/peakrss"
 )
 
@@ -30,12 +31,33 @@ func (s *session) executable() (string, error) {
 	return binary, nil
 }
 
+// A build is a cowseg command.
+type build struct {
+	name string
+	path string // empty for that of this source, which is built when it is first run
+}
+
+var thisBuild = build{name: report.Us}
+
+// earlierBuild returns the command that -before names, if it names one.
+func (s *session) earlierBuild() (build, bool) {
+	return build{name: "the earlier build", path: s.before}, s.before != ""
+}
+
 // runCommand runs cowseg and returns its wall time and its peak resident size
 // in bytes, which is 0 outside Linux.
 func (s *session) runCommand(args ...string) (elapsed time.Duration, peak int64, err error) {
-	binary, err := s.executable()
-	if err != nil {
-		return 0, 0, err
+	return s.runBuild(thisBuild, args...)
+}
+
+// runBuild is runCommand for any build.
+func (s *session) runBuild(b build, args ...string) (elapsed time.Duration, peak int64, err error) {
+	binary := b.path
+	if b == thisBuild {
+		binary, err = s.executable()
+		if err != nil {
+			return 0, 0, err
+		}
 	}
 	var messages bytes.Buffer
 	cmd := exec.CommandContext(s.ctx, binary, args...)

@@ -117,7 +117,7 @@ func (s *session) sortedWide() (*dataset, error) {
 
 func (s *session) narrow() (*dataset, error) {
 	return s.cached("narrow", func() (*dataset, error) {
-		return pick(workload.Narrow(seed), sequence(s.scaled(10_000_000))), nil
+		return pick(workload.Narrow(seed), sequence(s.scaled(narrowRows))), nil
 	})
 }
 

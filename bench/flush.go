@@ -67,7 +67,7 @@ func measureCores(s *session) error {
 	if err := s.race(two, one); err != nil {
 		return err
 	}
-	s.record(speed{"flush on two cores", d.megabytes(), "MB/s", 1.7}.figure(two, one))
+	s.record(speed{"flush on two cores", d.megabytes(), "MB/s", 1.8}.figure(two, one))
 	return nil
 }
 

@@ -58,7 +58,7 @@ func measureKeyed(s *session) error {
 	if err != nil {
 		return err
 	}
-	engines, err := s.keyedEngines(s.stages[0].name != readStage) // the last stage has no peers
+	engines, err := s.keyedEngines(d.schema(), s.stages[0].name != readStage) // the last stage has no peers
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cowseg/cowseg/bench/peer"
 	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/table"
 )
 
@@ -117,8 +118,7 @@ func candidates[T any](s *session, all []T) []T {
 }
 
 // keyedEngines returns ours in each mode of the binlog, and then the peers if they are wanted.
-func (s *session) keyedEngines(withPeers bool) (engines []*keyedEngine, err error) {
-	schema := wide107().Schema()
+func (s *session) keyedEngines(schema *block.Schema, withPeers bool) (engines []*keyedEngine, err error) {
 	add := func(name, settings string, create func(dir string) (peer.Keyed, error)) {
 		e := &keyedEngine{name: name, settings: settings, create: create, dir: s.onDisk()}
 		s.afterwards(e.close)

@@ -28,6 +28,7 @@ type config struct {
 	allowance   time.Duration
 	alone       bool
 	allSettings bool
+	before      string
 	python      string
 	flights     string
 	tmpfs, disk string
@@ -48,6 +49,7 @@ func parseFlags(args []string) (config, error) {
 		"a peer leaves a comparison once it has used this much time (cowseg, three times that) or is far behind another; 0 keeps all in for every round")
 	f.BoolVar(&c.alone, "alone", false, "run no peer")
 	f.BoolVar(&c.allSettings, "all-settings", false, "run each peer with every candidate setting, not only its best")
+	f.StringVar(&c.before, "before", "", "also run this `command`, an earlier build of cowseg, in the measures that compare with one")
 	f.StringVar(&c.python, "python", "", "add pyarrow, Polars, DuckDB and Lance, run by this `interpreter`")
 	f.StringVar(&c.flights, "flights", "", "the `file` flights-3m.parquet of the npm package vega-datasets")
 	f.StringVar(&c.tmpfs, "tmpfs", defaultTmpfs(), "a `folder` in memory")

@@ -96,6 +96,20 @@ func TestALaterStageRunsAloneAndJoinsTheSavedResults(t *testing.T) {
 	assert.Equal(t, []string{"scan/key", "keyed/update-1k"}, measuresIn(t, results))
 }
 
+func TestAnEarlierBuildIsComparedWith(t *testing.T) {
+	if runtime.NumCPU() < 2 {
+		t.Skip("needs two cores")
+	}
+	earlier, err := (&session{ctx: t.Context(), tmpfsRoot: t.TempDir(), diskRoot: t.TempDir()}).executable()
+	require.NoError(t, err)
+	out, err := tiny(t, "-run", "^narrow/random", "-alone", "-before", earlier)
+	require.NoError(t, err, out)
+	assert.Contains(t, out, "the earlier build")
+
+	_, err = tiny(t, "-run", "^narrow/random", "-alone", "-before", earlier+"-missing")
+	assert.ErrorIs(t, err, os.ErrNotExist)
+}
+
 func TestAFailedMeasureFailsTheRunButNotTheOthers(t *testing.T) {
 	results := filepath.Join(t.TempDir(), "results.json")
 	_, err := tiny(t, "-run", "write/real/zstd|scan/key", "-flights", "no-such-file", "-results", results)

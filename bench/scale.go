@@ -16,10 +16,10 @@ import (
 	"github.com/cowseg/cowseg/internal/test/workload"
 )
 
-// arrowFile is some rows of wide107, as input for the command.
+// arrowFile is some rows, as input for the command.
 type arrowFile struct {
 	path   string
-	digest workload.Digest
+	digest workload.Digest // of those that a table keeps
 }
 
 // commandLoad is a load by the command into a new table.
@@ -134,6 +134,10 @@ func timesAsLong(title, unit string, perSecond, atMost float64, large, small *co
 }
 
 func (s *session) commandLoad(files []arrowFile, flags ...string) *commandLoad {
+	return s.commandLoadBy(thisBuild, files, flags...)
+}
+
+func (s *session) commandLoadBy(b build, files []arrowFile, flags ...string) *commandLoad {
 	l := &commandLoad{dir: s.onDisk()}
 	args := append([]string{"load", l.dir, "--format", "arrow"}, flags...)
 	for _, f := range files {
@@ -145,7 +149,7 @@ func (s *session) commandLoad(files []arrowFile, flags ...string) *commandLoad {
 		if err := remove(l.dir); err != nil {
 			return lap{}, err
 		}
-		elapsed, peak, err := s.runCommand(args...)
+		elapsed, peak, err := s.runBuild(b, args...)
 		if err != nil {
 			return lap{}, err
 		}
