@@ -3,7 +3,6 @@ package table
 import (
 	"bytes"
 	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -26,7 +25,7 @@ func (s *Snapshot) Lookup(ctx context.Context, keys block.View, columns ...strin
 	}
 	schema := s.Schema()
 	if !s.v.Keyed() {
-		return nil, nil, errors.New("the table has no key to look up: scan it with a filter")
+		return nil, nil, errNoKeyToLookUp
 	}
 	encoded, err := schema.EncodeKeys(keys)
 	if err == nil && len(columns) > 0 {
@@ -70,19 +69,22 @@ func (p *projections) of(schema *block.Schema, names []string) (*block.Schema, e
 	return projected, nil
 }
 
-func (s *Snapshot) lookup(ctx context.Context, keys [][]byte, columns *block.Schema) (*block.Block, []bool, error) {
-	// Nothing here needs the sizes of rows, and to size them a History samples pages of every
-	// column that it has. So give it only the key's.
+// keyHistory returns the snapshot as a History for lookups. They do not need the sizes of rows, and
+// to size them a History samples pages of every column that it has. So it has only the key's.
+func (s *Snapshot) keyHistory(ctx context.Context) (flush.History, error) {
 	keyColumns, err := s.table.projections.of(s.Schema(), s.Schema().KeyNames())
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	history, err := s.table.versions.HistoryOf(ctx, s.v, keyColumns)
+	return s.table.versions.HistoryOf(ctx, s.v, keyColumns)
+}
+
+func (s *Snapshot) lookup(ctx context.Context, keys [][]byte, columns *block.Schema) (*block.Block, []bool, error) {
+	history, err := s.keyHistory(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	// A History takes keys in order and without repeats.
-	distinct := slices.CompactFunc(slices.SortedFunc(slices.Values(keys), bytes.Compare), bytes.Equal)
+	distinct := distinctKeys(keys)
 	stored, err := s.findStored(ctx, history, distinct)
 	if err != nil {
 		return nil, nil, err

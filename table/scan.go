@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -20,6 +21,9 @@ type ScanOptions struct {
 	// excludes ToKey. Nil is no limit. [block.Schema.KeyRange] makes them, also for the prefix of a
 	// key.
 	FromKey, ToKey []byte
+	// Keys, unless nil, limits the scan to the rows of these encoded keys, which may be in any order
+	// and may repeat. [block.Schema.EncodeKeys] makes them.
+	Keys [][]byte
 	// Ordered yields rows in key order across the whole table, which must have a key.
 	Ordered bool
 	// Limit is the most rows to return. Zero means no limit.
@@ -37,6 +41,33 @@ func (s *Snapshot) Scan(ctx context.Context, opts ScanOptions) iter.Seq2[*block.
 			yield(nil, s.table.explain(ctx, s.v, err))
 		}
 	}
+}
+
+// Count returns how many rows Scan would yield. It reads only the columns that opts tests, and
+// nothing if there are no filters and no keys.
+func (s *Snapshot) Count(ctx context.Context, opts ScanOptions) (int64, error) {
+	if err := cmp.Or(s.checkOpen(), s.checkScan(opts)); err != nil {
+		return 0, err
+	}
+	switch {
+	case len(opts.Filters) > 0:
+		opts.Columns = []string{opts.Filters[0].Column}
+	case opts.Keys != nil || opts.FromKey != nil || opts.ToKey != nil:
+		opts.Columns = s.Schema().KeyNames()
+	case opts.Limit > 0:
+		return min(s.Rows(), opts.Limit), nil
+	default:
+		return s.Rows(), nil
+	}
+	opts.Ordered = false
+	var rows int64
+	for b, err := range block.Borrow(s.Scan(ctx, opts)) {
+		if err != nil {
+			return 0, err
+		}
+		rows += int64(b.Len())
+	}
+	return rows, nil
 }
 
 func (s *Snapshot) scan(ctx context.Context, opts ScanOptions, yield func(*block.Block, error) bool) error {
@@ -70,22 +101,34 @@ func (s *Snapshot) scan(ctx context.Context, opts ScanOptions, yield func(*block
 	return nil
 }
 
-// blocks checks opts, and returns the scan without its limit.
-func (s *Snapshot) blocks(ctx context.Context, opts ScanOptions) (iter.Seq2[*block.Block, error], error) {
+func (s *Snapshot) checkScan(opts ScanOptions) error {
 	if opts.Limit < 0 || opts.BatchRows < 0 {
-		return nil, errors.New("a scan's limit and batch size cannot be negative")
+		return errors.New("a scan's limit and batch size cannot be negative")
 	}
 	if opts.Ordered && !s.v.Keyed() {
-		return nil, errors.New("the table has no key to order a scan by")
+		return errors.New("the table has no key to order a scan by")
 	}
-	inSegment := segment.ScanOptions{
+	return multiscan.Check(s.inSegment(opts))
+}
+
+// inSegment returns the part of opts that applies to each segment.
+func (s *Snapshot) inSegment(opts ScanOptions) segment.ScanOptions {
+	return segment.ScanOptions{
 		Schema: s.Schema(), Columns: opts.Columns, Filters: opts.Filters,
 		FromKey: opts.FromKey, ToKey: opts.ToKey, BatchRows: opts.BatchRows,
 	}
-	if err := multiscan.Check(inSegment); err != nil {
+}
+
+// blocks checks opts, and returns the scan without its limit.
+func (s *Snapshot) blocks(ctx context.Context, opts ScanOptions) (iter.Seq2[*block.Block, error], error) {
+	if err := s.checkScan(opts); err != nil {
 		return nil, err
 	}
+	inSegment := s.inSegment(opts)
 	sources, err := s.sources(opts.Filters)
+	if err == nil && opts.Keys != nil {
+		sources, err = s.onlyKeys(ctx, sources, opts.Keys)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/cowseg/cowseg/internal/datetime"
 )
 
 // size is a flag for a number of bytes, such as 128MiB.
@@ -111,6 +113,18 @@ func duration(value *time.Duration) *parsed[time.Duration] {
 			return 0, errors.New("want a time such as 90m, 168h or 7d")
 		}
 		return d, nil
+	})
+}
+
+// moment returns a flag for a date, with or without a time of day. It is in UTC unless it has an offset.
+func moment(value *time.Time) *parsed[time.Time] {
+	return flagOf(value, "time", func(text string) (time.Time, error) {
+		m, err := datetime.Parse([]byte(strings.TrimSpace(text)), datetime.Style{})
+		if err != nil || !m.HasDate {
+			return time.Time{}, errors.New("want a time such as 2025-03-29T12:00:00Z")
+		}
+		seconds, nanos, err := m.In(time.UTC)
+		return time.Unix(seconds, nanos), err
 	})
 }
 

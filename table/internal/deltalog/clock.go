@@ -48,7 +48,8 @@ func (e Expiry) judge(timestamp, clock int64) (old, dated bool) {
 	return false, false
 }
 
-func (e Expiry) covers(i Info) bool {
+// Covers reports whether a commit is known to be old.
+func (e Expiry) Covers(i Info) bool {
 	old, _ := e.judge(i.Timestamp, i.Clock)
 	return old
 }

@@ -57,7 +57,7 @@ func (l *Log) MissingRuns(ctx context.Context, last int64, e Expiry) ([]string, 
 	var missing []string
 	for end := regularBefore(last + 1); end > 0; end -= runSpan(end) {
 		info, err := l.KnownInfo(ctx, end)
-		if err != nil || e.covers(info) {
+		if err != nil || e.Covers(info) {
 			return missing, err
 		}
 		if _, ok := runs[end]; !ok {

@@ -109,9 +109,9 @@ func (l *Log) labelsOfCommits(ctx context.Context, after, last int64, e Expiry) 
 		f := infos[version-after-1]
 		if IsLost(f.err) {
 			next, err := l.ReadInfo(ctx, version+1)
-			metOld = err == nil && e.covers(next)
+			metOld = err == nil && e.Covers(next)
 		} else if f.err == nil {
-			metOld = e.covers(f.value)
+			metOld = e.Covers(f.value)
 		}
 		if metOld {
 			break
