@@ -2,6 +2,7 @@ package segment
 
 import (
 	"context"
+	"slices"
 
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
@@ -105,8 +106,8 @@ func (m *merger) writeGroup(ctx context.Context) error {
 	return nil
 }
 
-// A mergeGroup is one row group of a merge's output, while it is written. Its columns are
-// fetched and encoded in waves: as many at once as there is memory for.
+// A mergeGroup is one row group of a merge's output, while it is written. Each of its
+// columns is fetched, put in order and encoded by itself.
 type mergeGroup struct {
 	*merger
 	size    groupSize
@@ -114,7 +115,7 @@ type mergeGroup struct {
 	picks   []column.Pick
 
 	// By column:
-	chunks []*Chunk         // of the current wave, until they are written
+	chunks []*Chunk         // until they are written
 	keys   []*column.Column // nil outside the key
 }
 
@@ -163,33 +164,89 @@ func (g *mergeGroup) memory() int64 {
 }
 
 func (g *mergeGroup) write(ctx context.Context) error {
-	w := g.w
-	encoded := 0 // the columns before this one have been in a wave
-	err := w.writeGroup(len(g.picks), func(col int) (*Chunk, error) {
-		if col == encoded {
-			encoded = g.waveEnd(col)
-			err := parallel.Each(ctx, encoded-col, g.opts.Workers, func(ctx context.Context, i int) error { return g.encode(ctx, col+i) })
-			if err != nil {
-				return nil, err
-			}
-		}
-		return g.chunks[col], nil
-	})
-	if err == nil && w.layout.Keyed {
-		err = w.keys.AddColumns(w.keyColumns(func(col int) column.View { return g.keys[col].View() }))
+	if g.opts.Workers > 1 {
+		return g.encodeAhead(ctx)
 	}
-	return w.endGroup(err)
+	return g.writeChunks(func(col int) error { return g.encode(ctx, col) })
 }
 
-// waveEnd returns the column after the last of the wave that begins with first.
-func (g *mergeGroup) waveEnd(first int) int {
-	end := first + 1
-	bytes := g.size.key + g.size.columns[first]
-	for g.opts.Workers > 1 && end < len(g.chunks) && bytes+g.size.columns[end] <= g.columnBytes {
-		bytes += g.size.columns[end]
-		end++
+// writeChunks writes the row group. await is called for each column in turn, once the one before
+// is written and released, and returns when the column is encoded.
+func (g *mergeGroup) writeChunks(await func(col int) error) error {
+	w := g.w
+	lastOfKey := -1
+	if w.layout.Keyed {
+		lastOfKey = slices.Max(w.encoder.key)
 	}
-	return end
+	return w.endGroup(w.writeGroup(len(g.picks), func(col int) (*Chunk, error) {
+		if err := await(col); err != nil {
+			return nil, err
+		}
+		if col != lastOfKey {
+			return g.chunks[col], nil
+		}
+		// The key is indexed as early as can be, while the workers have other columns to encode.
+		return g.chunks[col], w.keys.AddColumns(w.keyColumns(func(col int) column.View { return g.keys[col].View() }))
+	}))
+}
+
+// encodeAhead writes the row group while workers encode the columns that come next, as many of
+// them as there is memory for.
+//
+// It cannot deadlock: the workers take the columns in order, and a column waits only for earlier
+// ones to be written.
+func (g *mergeGroup) encodeAhead(ctx context.Context) error {
+	columns := len(g.chunks)
+	encoded := make([]chan error, columns)
+	reached := make([]chan struct{}, columns) // closed when all the columns before are written
+	for col := range columns {
+		encoded[col] = make(chan error, 1)
+		reached[col] = make(chan struct{})
+	}
+	write := func(ctx context.Context) error {
+		return g.writeChunks(func(col int) error {
+			close(reached[col])
+			select {
+			case err := <-encoded[col]:
+				return err
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		})
+	}
+	windowStarts := g.windowStarts()
+	encode := func(ctx context.Context, col int) (err error) {
+		select {
+		case <-reached[windowStarts[col]]:
+			err = g.encode(ctx, col)
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		encoded[col] <- err
+		return err
+	}
+	return parallel.Each(ctx, 1+columns, 1+g.opts.Workers, func(ctx context.Context, i int) error {
+		if i == 0 {
+			return write(ctx)
+		}
+		return encode(ctx, i-1)
+	})
+}
+
+// windowStarts returns, for each column, the earliest column from which all up to it fit in memory together.
+func (g *mergeGroup) windowStarts() []int {
+	starts := make([]int, len(g.size.columns))
+	first := 0
+	bytes := g.size.key
+	for col, size := range g.size.columns {
+		bytes += size
+		for first < col && bytes > g.columnBytes {
+			bytes -= g.size.columns[first]
+			first++
+		}
+		starts[col] = first
+	}
+	return starts
 }
 
 // encode makes the chunk of one column. Different columns may be encoded at once.
