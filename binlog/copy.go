@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/segment"
 )
 
 // CopyTo copies the file's records to dst, without those in drop, and holds about one row group
 // at a time. drop numbers the after images from 0 and then the before images, and must have both
-// images of an update or neither. dst must have the same mode, and may have added columns, which
-// are NULL. The caller finishes dst, or aborts it after an error.
+// images of an update or neither. dst must have the same mode, and may have a later version of
+// the schema. The caller finishes dst, or aborts it after an error.
 //
 // In Full and After mode the copy depends on no other file. In Linked mode it has links to the
 // same rows, none of which is read; if this file is a segment, they lead to it.
@@ -44,13 +45,26 @@ func (r *Reader) copyImages(ctx context.Context, dst *Writer, h half, drop segme
 		if err != nil {
 			return err
 		}
-		err = dst.Write(p.Block.View(), p.Ops)
+		err = dst.writeStored(p.Block.View(), p.Ops)
 		p.Block.Release()
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// writeStored is Write for images that were read from a file, whose schema may be an earlier one.
+func (w *Writer) writeStored(images block.View, ops []Op) error {
+	if !w.schema.Evolved() {
+		return w.Write(images, ops)
+	}
+	evolved, err := images.Evolve(w.schema)
+	if err != nil {
+		return w.fail(err)
+	}
+	defer evolved.Release()
+	return w.Write(evolved.View(), ops)
 }
 
 func (r *Reader) copyLinks(ctx context.Context, dst *Writer, h half, drop segment.RowSet) error {

@@ -67,7 +67,7 @@ func (s *side) refill(r *Reader, want *block.Schema) error {
 	}
 	s.links = b.links
 	s.ops = b.Ops
-	s.images, err = b.Block.View().Conform(want)
+	s.images, err = b.Block.View().Evolve(want)
 	return err
 }
 

@@ -52,7 +52,8 @@ type NetBatch struct {
 //
 // The files are in Full or Linked mode and in commit order; those of one commit
 // share no key, so their own order is free. table has a key, and is the newest of their
-// schemas: a column that an older file lacks is NULL there.
+// schemas: a column that an older file lacks is NULL there. If table has evolved, older
+// files are read by id and widened, and all keys are in table's encoding.
 //
 // Net merges the keys alone, and then reads only the first before image and the
 // last after image of each. Its memory does not grow with their number, and it

@@ -70,7 +70,7 @@ func (in *inputs) fetch(ctx context.Context, images []image, schema *block.Schem
 		// An image has only the columns of its file's schema, whatever its segment has. So a batch
 		// ends where the schema changes.
 		n := 1
-		for n < len(linked) && in.files[linked[n].file].schema.Equal(in.files[linked[0].file].schema) {
+		for n < len(linked) && in.files[linked[n].file].schema.Identical(in.files[linked[0].file].schema) {
 			n++
 		}
 		if err := in.followAll(ctx, all.Edit(), linked[:n]); err != nil {
@@ -160,7 +160,7 @@ func (in *inputs) followAll(ctx context.Context, dst block.Editor, wants []*want
 		return err
 	}
 	defer images.Release()
-	conformed, err := images.View().Conform(dst.Schema())
+	conformed, err := images.View().Evolve(dst.Schema())
 	if err != nil {
 		return inChangeFile(first.Name, err)
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"slices"
 	"sort"
 	"sync/atomic"
 
@@ -40,6 +39,7 @@ type inputs struct {
 	store       storage.Files
 	segments    segments
 	files       []input
+	table       *block.Schema
 	keySchema   *block.Schema
 	windowBytes int64 // for each cursor
 	keptOpen    atomic.Int32
@@ -93,7 +93,7 @@ func (c *cursor) image() image {
 func newInputs(store storage.Files, files []File, table *block.Schema, keyMemory int64, opts SegmentOptions) (*inputs, error) {
 	keySchema, err := table.Project(table.KeyNames()...)
 	cursors := 2 * max(len(files), 1)
-	in := &inputs{store: store, segments: newSegments(store, opts), files: make([]input, len(files)), keySchema: keySchema}
+	in := &inputs{store: store, segments: newSegments(store, opts), files: make([]input, len(files)), table: table, keySchema: keySchema}
 	in.windowBytes = max(keyMemory/int64(cursors), minWindowBytes)
 	for i, f := range files {
 		in.files[i].File = f
@@ -173,8 +173,8 @@ func (in *inputs) startFile(ctx context.Context, i int, r *Reader, afterKey []by
 	if !r.Mode().HasBeforeImages() {
 		return ErrNoBeforeImages
 	}
-	if key := r.schema.KeyNames(); !slices.Equal(key, in.keySchema.Names()) {
-		return fmt.Errorf("its key is %q, but the table's is %q", key, in.keySchema.Names())
+	if !in.table.SameKey(r.schema) {
+		return fmt.Errorf("its key is %q, but the table's is %q", r.schema.KeyNames(), in.table.KeyNames())
 	}
 	f := &in.files[i]
 	f.schema = r.schema
@@ -199,7 +199,7 @@ func (in *inputs) startFile(ctx context.Context, i int, r *Reader, afterKey []by
 
 // readKeys fills w, which is empty, with the first records of h: all of them, or those that take
 // it to limit bytes. sized is that of a halfRead.
-func (r *Reader) readKeys(ctx context.Context, h half, limit int64, sized *block.Schema, w *window) error {
+func (in *inputs) readKeys(ctx context.Context, r *Reader, h half, limit int64, sized *block.Schema, w *window) error {
 	columns, err := r.schema.Project(r.schema.KeyNames()...)
 	if err != nil {
 		return err
@@ -215,8 +215,14 @@ func (r *Reader) readKeys(ctx context.Context, h half, limit int64, sized *block
 			return err
 		}
 		first := w.Len()
-		w.Append(keyColumns(r.schema, p.Block.View()))
+		// The file may have narrower keys than the table, and those are encoded otherwise.
+		keys, err := p.Block.View().Evolve(in.keySchema)
 		p.Block.Release()
+		if err != nil {
+			return err
+		}
+		w.Append(keyColumns(in.table, keys.View()))
+		keys.Release()
 		w.ops = append(w.ops, p.Ops...)
 		w.sizes = append(w.sizes, p.sizes...)
 		for i := first; i < w.Len(); i++ {
@@ -250,7 +256,7 @@ func (in *inputs) search(ctx context.Context, r *Reader, h half, key []byte) (ui
 		middle.from += uint32(max(h.len()-probeRows, 0) / 2)
 		middle.to = min(middle.from+probeRows, h.to)
 		var keys window
-		err := r.readKeys(ctx, middle, probeBytes, nil, &keys)
+		err := in.readKeys(ctx, r, middle, probeBytes, nil, &keys)
 		from := middle.from
 		to := from + uint32(keys.Len())
 		below := uint32(sort.Search(keys.Len(), func(i int) bool { return bytes.Compare(keys.At(i), key) > 0 }))
@@ -286,7 +292,11 @@ func (in *inputs) refill(ctx context.Context, r *Reader, c *cursor) error {
 	if !c.checksPairs {
 		next = next.withoutOps()
 	}
-	if err := r.readKeys(ctx, next, in.windowBytes, r.schema, &c.window); err != nil {
+	sized := r.schema
+	if in.table.Evolved() {
+		sized = in.table // whose columns may be wider
+	}
+	if err := in.readKeys(ctx, r, next, in.windowBytes, sized, &c.window); err != nil {
 		return err
 	}
 	// The merge would give wrong changes for keys that do not rise, so check them all.

@@ -143,8 +143,8 @@ func (r *Reader) Close() error {
 
 // ScanOptions say what to read of a change file. The zero value reads all of it.
 type ScanOptions struct {
-	// Schema is that of the batches; nil means the file's. Columns match by
-	// name, and one that the file lacks, having been added later, is NULL.
+	// Schema is that of the batches; nil means the file's. It may be any later version of
+	// that: a column that was added since is NULL, and an evolved schema's are found by id and widened.
 	Schema *block.Schema
 	// From is where to start: [Place.Advance] of the records read so far.
 	From Place
@@ -220,7 +220,7 @@ func (r *Reader) scan(ctx context.Context, opts ScanOptions, emit func(Batch) bo
 		if err != nil {
 			return err
 		}
-		images, err := b.Block.View().Conform(want)
+		images, err := b.Block.View().Evolve(want)
 		b.Block.Release()
 		if err != nil || !emit(Batch{Block: images, Ops: b.Ops}) {
 			return err
@@ -230,11 +230,11 @@ func (r *Reader) scan(ctx context.Context, opts ScanOptions, emit func(Batch) bo
 }
 
 // columnsToRead returns the columns of want that a file of this schema has, and its key too if
-// withKey. Conform fills in the others.
+// withKey. Evolve fills in the others.
 func columnsToRead(file, want *block.Schema, withKey bool) (*block.Schema, error) {
 	var names []string
-	for _, name := range want.Names() {
-		if at := file.Index(name); at >= 0 {
+	for i := range want.Len() {
+		if at := file.Locate(want.Field(i)); at >= 0 {
 			names = append(names, file.Field(at).Name)
 		}
 	}

@@ -3,7 +3,6 @@ package binlog
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/internal/rowfetch"
@@ -78,15 +77,15 @@ func (s segments) blame(name string, err error) error {
 }
 
 // checkHolds checks that a segment of the schema stored can hold images of the other. It may
-// have more columns, and may lack those that are nullable.
+// have more columns, may lack those that are nullable, and may be of an earlier version.
 func checkHolds(stored, images *block.Schema) error {
-	if !slices.Equal(stored.KeyNames(), images.KeyNames()) {
+	if !images.SameKey(stored) {
 		return damaged("its key is %q, but that of the changes is %q", stored.KeyNames(), images.KeyNames())
 	}
 	for i := range images.Len() {
 		want := images.Field(i)
-		at := stored.Index(want.Name)
-		if at < 0 && !want.Nullable || at >= 0 && !stored.Field(at).Type.Equal(want.Type) {
+		at := stored.Locate(want)
+		if at < 0 && !want.Nullable || at >= 0 && !want.Reads(stored.Field(at).Type) {
 			return damaged("it lacks the column %q of type %v, which the changes have", want.Name, want.Type)
 		}
 	}

@@ -35,9 +35,13 @@ type Field struct {
 	// Default is what a partial update gives the column in a new row. Nested
 	// columns have none.
 	Default column.Value
-	// ID stays with the column through projections and added columns. Leave it
+	// ID stays with the column through projections and every change of the schema. Leave it
 	// 0 to have the next free one assigned.
 	ID int
+
+	// lastID is the LastID of the field's schema if that has evolved, and otherwise 0. Every field
+	// has it, so that it is not lost when a schema is made from some fields of another.
+	lastID int
 }
 
 // Schema is an immutable list of fields, with an optional key and sequence
@@ -45,6 +49,7 @@ type Field struct {
 type Schema struct {
 	fields   []Field
 	index    map[string]int
+	byID     map[int]int
 	key      []int
 	sequence int
 }
@@ -52,11 +57,19 @@ type Schema struct {
 // NewSchema returns a schema of one or more fields, with no key.
 func NewSchema(fields ...Field) (*Schema, error) { return (&Schema{sequence: -1}).Add(fields...) }
 
-// Add returns s with more fields at its end.
+// Add returns s with more fields at its end. If s has evolved, none may have an id that s has given.
 func (s *Schema) Add(fields ...Field) (*Schema, error) {
-	for _, f := range fields {
-		if _, reserved := reservedTypes[strings.ToLower(f.Name)]; reserved {
+	fields = slices.Clone(fields)
+	for i, f := range fields {
+		if isReserved(f.Name) {
 			return nil, fmt.Errorf("the column name %q is reserved for records of change; rename the column", f.Name)
+		}
+		if s.Evolved() && f.ID > 0 && f.ID <= s.fields[0].lastID {
+			return nil, fmt.Errorf("column %q: the id %d has been given before", f.Name, f.ID)
+		}
+		// A field that starts anew, or joins another schema, leaves the past of its own behind.
+		if f.ID == 0 || len(s.fields) > 0 {
+			fields[i].lastID = 0
 		}
 	}
 	return s.extend(fields)
@@ -84,11 +97,13 @@ func (s *Schema) extend(more []Field) (*Schema, error) {
 		return nil, errors.New("a schema needs a column")
 	}
 	out.index = make(map[string]int, len(out.fields))
-	ids := make(map[int]bool, len(out.fields))
+	out.byID = make(map[int]int, len(out.fields))
 	// New ids start above every id that is given, even that of a later field.
 	lastID := 0
+	evolved := false
 	for _, f := range out.fields {
-		lastID = max(lastID, f.ID)
+		lastID = max(lastID, f.ID, f.lastID)
+		evolved = evolved || f.lastID > 0
 	}
 	own := 0 // the columns that count against the limit, as the reserved ones do not
 	for i := range out.fields {
@@ -104,17 +119,23 @@ func (s *Schema) extend(more []Field) (*Schema, error) {
 		if other, taken := out.index[folded]; taken {
 			return nil, fmt.Errorf("columns %q and %q have the same name", out.fields[other].Name, f.Name)
 		}
-		if f.ID < 0 || ids[f.ID] {
+		if _, taken := out.byID[f.ID]; taken || f.ID < 0 {
 			return nil, fmt.Errorf("column %q: the id %d is negative or taken", f.Name, f.ID)
 		}
 		out.index[folded] = i
-		ids[f.ID] = true
+		out.byID[f.ID] = i
 		if _, reserved := reservedTypes[folded]; !reserved {
 			own++
 		}
 	}
 	if own > limits.Columns {
 		return nil, &column.LimitError{Limit: "columns", Max: limits.Columns, Got: int64(own)}
+	}
+	if evolved {
+		lastID = out.LastID()
+		for i := range out.fields {
+			out.fields[i].lastID = lastID
+		}
 	}
 	return out, nil
 }
@@ -153,7 +174,7 @@ func (s *Schema) WithKey(names ...string) (*Schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the key: %w", err)
 	}
-	out := &Schema{fields: slices.Clone(s.fields), index: s.index, key: key, sequence: -1}
+	out := &Schema{fields: slices.Clone(s.fields), index: s.index, byID: s.byID, key: key, sequence: -1}
 	for _, i := range key {
 		if err := checkOrdered("key", s.fields[i]); err != nil {
 			return nil, err
@@ -279,7 +300,7 @@ func (s *Schema) findAll(names []string) ([]int, error) {
 }
 
 // Equal reports whether s and t have the same fields, key and sequence column.
-// It does not compare ids.
+// It does not compare ids, as [Schema.Identical] does.
 func (s *Schema) Equal(t *Schema) bool {
 	return s == t || s.sequence == t.sequence && slices.Equal(s.key, t.key) && slices.EqualFunc(s.fields, t.fields, func(a, b Field) bool {
 		return a.Name == b.Name && a.Nullable == b.Nullable && a.Type.Equal(b.Type) && a.Default.Equal(b.Default)

@@ -112,6 +112,7 @@ type schemaJSON struct {
 	Fields   []fieldJSON `json:"fields"`
 	Key      []string    `json:"key,omitempty"`
 	Sequence string      `json:"sequence,omitempty"`
+	LastID   int         `json:"lastId,omitempty"` // only if the schema has evolved
 }
 
 type fieldJSON struct {
@@ -134,14 +135,13 @@ var recentlyWritten, recentlyParsed recent.Values[statedSchema]
 
 // MarshalJSON returns all of s, in the form that segments and tables store.
 func (s *Schema) MarshalJSON() ([]byte, error) {
-	sameID := func(a, b Field) bool { return a.ID == b.ID }
-	known := recentlyWritten.Find(func(r *statedSchema) bool {
-		return s.Equal(&r.schema) && slices.EqualFunc(s.fields, r.schema.fields, sameID)
-	})
-	if known != nil {
+	if known := recentlyWritten.Find(func(r *statedSchema) bool { return s.Identical(&r.schema) }); known != nil {
 		return bytes.Clone(known.json), nil
 	}
 	out := schemaJSON{Key: s.KeyNames()}
+	if s.Evolved() {
+		out.LastID = s.LastID()
+	}
 	if s.sequence >= 0 {
 		out.Sequence = s.fields[s.sequence].Name
 	}
@@ -176,7 +176,7 @@ func (s *Schema) UnmarshalJSON(data []byte) error {
 	}
 	fields := make([]Field, len(in.Fields))
 	for i, f := range in.Fields {
-		fields[i] = Field{ID: f.ID, Name: f.Name, Nullable: !f.NotNull}
+		fields[i] = Field{ID: f.ID, Name: f.Name, Nullable: !f.NotNull, lastID: max(in.LastID, 0)}
 		fields[i].Type, err = column.ParseType(f.Type)
 		if err == nil && f.Default != nil {
 			fields[i].Default, err = fields[i].Type.Parse(*f.Default)

@@ -14,7 +14,7 @@ import (
 // tablet. All the loads of a table must have the same Layout, or they would miss each other's keys.
 //
 // If the table has a key, the columns are key columns, so a key never moves. None is a float or
-// nested. Renaming one, or widening an integer or a decimal's precision, moves no row.
+// nested. [Layout.Evolve] follows them through a change of the schema.
 type Layout struct {
 	// PartitionBy names the column, or is empty for one partition.
 	PartitionBy string `json:"partition_by,omitempty"`

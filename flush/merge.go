@@ -71,11 +71,7 @@ func (p *Pool) Merge(ctx context.Context, segments []Segment, o MergeOptions) (_
 	if err := p.checkMerge(segments, o); err != nil {
 		return nil, err
 	}
-	m := &merge{
-		MergeOptions: o, pool: p, lane: p.workers.NewLane(),
-		account: p.memory.Open(p.meter.Child(), func() int64 { return 0 }), // it has no idle memory to shed
-		memory:  max(min(p.memory.Size()/mergeBudgetDivisor, maxMergeMemory), 1),
-	}
+	m := p.newMerge(o)
 	defer m.account.Close()
 
 	merged := &Merged{inputs: slices.Clone(segments)}
@@ -120,7 +116,7 @@ func (p *Pool) checkOpen() error {
 	return nil
 }
 
-// A merge is one call of Pool.Merge.
+// A merge is one call of Pool.Merge or Pool.Rewrite.
 type merge struct {
 	MergeOptions
 	pool    *Pool
@@ -131,6 +127,15 @@ type merge struct {
 	named  int
 	made   []string // the files that are, or may be, in the store
 	passes []mergePass
+}
+
+// newMerge returns a merge whose account the caller closes.
+func (p *Pool) newMerge(o MergeOptions) *merge {
+	return &merge{
+		MergeOptions: o, pool: p, lane: p.workers.NewLane(),
+		account: p.memory.Open(p.meter.Child(), func() int64 { return 0 }), // it has no idle memory to shed
+		memory:  max(min(p.memory.Size()/mergeBudgetDivisor, maxMergeMemory), 1),
+	}
 }
 
 func (m *merge) run(ctx context.Context, inputs []Segment) ([]Segment, error) {
@@ -169,24 +174,36 @@ func (m *merge) pass(ctx context.Context, inputs []Segment, opts segment.MergeOp
 	opts.Horizon = m.Horizon
 	opts.Workers = m.pool.workers.Count()
 	opts.Reserve = m.reserve
-	opts.Compute = func(ctx context.Context, encode func() error) error {
-		return m.lane.Run(ctx, 0, func(*sched.Task) error { return encode() })
+	opts.Compute = m.compute
+	var done mergePass
+	err := m.withinBudget(func(memory int64) (err error) {
+		opts.Memory = memory
+		done, err = m.write(ctx, inputs[0].Tablet, opened, opts)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
+	done.inputs = inputs
+	m.passes = append(m.passes, done)
+	return done.outputs, nil
+}
+
+// withinBudget calls work with the memory that it may use. A budget that does not tell its size
+// shows it only by refusing, and work is then called again with less.
+func (m *merge) withinBudget(work func(memory int64) error) error {
 	for {
-		opts.Memory = m.memory
-		done, err := m.write(ctx, inputs[0].Tablet, opened, opts)
-		// A budget that does not tell its size shows it only by refusing.
-		if errors.Is(err, errRefused) && m.pool.memory.Size() == math.MaxInt64 && m.memory > minMergeMemory {
-			m.memory /= 2
-			continue
+		err := work(m.memory)
+		if !errors.Is(err, errRefused) || m.pool.memory.Size() != math.MaxInt64 || m.memory <= minMergeMemory {
+			return err
 		}
-		if err != nil {
-			return nil, err
-		}
-		done.inputs = inputs
-		m.passes = append(m.passes, done)
-		return done.outputs, nil
+		m.memory /= 2
 	}
+}
+
+// compute is that of segment.MergeOptions.
+func (m *merge) compute(ctx context.Context, encode func() error) error {
+	return m.lane.Run(ctx, 0, func(*sched.Task) error { return encode() })
 }
 
 var errRefused = errors.New("the budget refused memory for a merge")

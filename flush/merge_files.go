@@ -14,8 +14,9 @@ import (
 // mergeOutputs are the files that one pass of a merge writes, one after another.
 type mergeOutputs struct {
 	*merge
-	tablet   Tablet
-	finished []Segment
+	tablet     Tablet
+	finished   []Segment
+	keepsEmpty bool // a file with nothing in it is an output too
 
 	// The file that is being written, if file is not nil.
 	name   string
@@ -59,7 +60,7 @@ func (o *mergeOutputs) finish() error {
 	if err != nil {
 		return o.failed(err)
 	}
-	if info.Rows+info.Tombstones == 0 {
+	if info.Rows+info.Tombstones == 0 && !o.keepsEmpty {
 		o.abort()
 		return nil
 	}

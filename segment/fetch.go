@@ -11,8 +11,8 @@ import (
 
 // Fetch returns the given rows, which ascend and do not repeat, as a block that
 // the caller owns. It reads only their pages. The block has the schema want, or
-// the file's if that is nil; columns match by name, and one that the file lacks
-// is NULL.
+// the file's if that is nil; columns match as [block.Schema.Locate] says, and one
+// that the file lacks is NULL.
 //
 // The block is as large as its rows. [Reader.RowSizes] tells how large that is.
 func (r *Reader) Fetch(ctx context.Context, rows []uint32, want *block.Schema) (*block.Block, error) {
@@ -73,11 +73,11 @@ func (f *file) match(want *block.Schema) ([]int, error) {
 // matchField returns the file's column for want, or -1 if the file lacks it and it may be
 // NULL.
 func (f *file) matchField(want block.Field) (int, error) {
-	col := f.schema.Index(want.Name)
+	col := f.schema.Locate(want)
 	switch {
 	case col < 0 && !want.Nullable:
 		return 0, fmt.Errorf("%s lacks the column %q, which is NOT NULL", f.name, want.Name)
-	case col >= 0 && !f.schema.Field(col).Type.Equal(want.Type):
+	case col >= 0 && !want.Reads(f.schema.Field(col).Type):
 		return 0, fmt.Errorf("column %q is %v in %s, not %v", want.Name, f.schema.Field(col).Type, f.name, want.Type)
 	}
 	return col, nil
@@ -91,8 +91,8 @@ const (
 	withoutMemos memoUse = false
 )
 
-// fetch appends rows of each of cols to its editor, a column at a time so that
-// one set of buffers stays in the CPU's cache.
+// fetch appends rows of each of cols to its editor, which may be of a wider type. It reads a column
+// at a time so that one set of buffers stays in the CPU's cache.
 func (f *file) fetch(ctx context.Context, rows []uint32, cols []int, editors []column.Editor, memos memoUse) error {
 	for _, e := range editors {
 		e.Reserve(len(rows), 0)
@@ -107,7 +107,7 @@ func (f *file) fetch(ctx context.Context, rows []uint32, cols []int, editors []c
 			r.picks = len(rows)
 		}
 		for i, col := range cols {
-			if err := r.readOnce(ctx, col, rows, editors[i]); err != nil {
+			if err := r.readOnceWidening(ctx, col, rows, editors[i]); err != nil {
 				return err
 			}
 		}

@@ -73,6 +73,9 @@ type Filter struct {
 type columnTest struct {
 	col int
 	*predicate.Predicate
+	// widenTo is set if the predicate is on a wider type than the file has. The file's statistics
+	// and indexes then say nothing to it.
+	widenTo *column.Type
 }
 
 func compile(schema *block.Schema, filters []Filter) ([]columnTest, error) {
@@ -91,7 +94,7 @@ func compile(schema *block.Schema, filters []Filter) ([]columnTest, error) {
 				return nil, fmt.Errorf("the filter on %q: %w", f.Column, err)
 			}
 		}
-		tests[i] = columnTest{col, predicate.New(t, opAccepts[f.Op], f.Values)}
+		tests[i] = columnTest{col: col, Predicate: predicate.New(t, opAccepts[f.Op], f.Values)}
 	}
 	return tests, nil
 }

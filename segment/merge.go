@@ -34,7 +34,8 @@ type MergeInput struct {
 //
 // Rows come out in key order, and no key may be live in two inputs. If w has no
 // key index, they come out in the order of the inputs. w's schema may have
-// nullable columns that an input lacks, and may lack an input's _change_type.
+// nullable columns that an input lacks, and may lack an input's _change_type. If
+// it has evolved, the inputs may be of any earlier version of it.
 //
 // Of a key's tombstones, the one with the greatest
 // sequence value is kept, unless the key has a live row or that value is below horizon. A NULL
@@ -94,11 +95,8 @@ func MergeInto(ctx context.Context, next func() (*Writer, error), inputs []Merge
 	if err != nil {
 		return nil, err
 	}
-	m := &merger{
-		opts: opts, next: next, rowMap: newRowMap(inputs),
-		picked: pickedRows{rows: make([][]uint32, len(inputs))}, keyWindows: make([]int64, len(inputs)),
-		columnBytes: opts.Memory / (columnCopies + 1), // one part is left for the keys of the inputs
-	}
+	m := newMerger(opts, inputs)
+	m.next = next
 	m.w, err = next()
 	if err != nil {
 		return nil, err
@@ -131,6 +129,15 @@ type merger struct {
 	picked pickedRows
 	rows   int64 // picked so far, written or not
 	rowMap *RowMap
+}
+
+// newMerger returns a merger that has no writer yet.
+func newMerger(opts MergeOptions, inputs []MergeInput) *merger {
+	return &merger{
+		opts: opts, rowMap: newRowMap(inputs),
+		picked: pickedRows{rows: make([][]uint32, len(inputs))}, keyWindows: make([]int64, len(inputs)),
+		columnBytes: opts.Memory / (columnCopies + 1), // one part is left for the keys of the inputs
+	}
 }
 
 func (m *merger) run(ctx context.Context, inputs []MergeInput) error {
@@ -190,10 +197,8 @@ func (m *merger) check(ctx context.Context, inputs []MergeInput) error {
 		if err != nil {
 			return err
 		}
-		for _, name := range f.schema.Names() {
-			if schema.Index(name) < 0 && name != block.ChangeType {
-				return fmt.Errorf("segment: the merge would lose the column %q of %s", name, f.name)
-			}
+		if err := f.checkKeptIn(schema); err != nil {
+			return err
 		}
 		sameKey := slices.EqualFunc(w.encoder.key, f.key, func(col, stored int) bool { return cols[col] == stored })
 		sameSequence := f.schema.Sequence() < 0
@@ -257,6 +262,7 @@ func (m *merger) liveRows(ctx context.Context, input int, deleted RowSet) iter.S
 		// Keys are in memory twice, as decoded from the file and as encoded to be compared.
 		const keyCopies = 2
 		keyBytes := min(m.columnBytes/int64(keyCopies*len(m.files)), keyBatchBytes)
+		keyTypes := m.w.encoder.keyTypes()
 		opened := slices.Concat(cols, f.varying(m.columns[input]))
 		yieldGroup := func(index int) error {
 			rows := allRows(&f.layout.Groups[index])
@@ -274,7 +280,7 @@ func (m *merger) liveRows(ctx context.Context, input int, deleted RowSet) iter.S
 			return r.requests(rows, cols, keyBatchRows, keyBytes, func(req chunkdec.Request) error {
 				batch.rows = req.Rows
 				if len(cols) > 0 {
-					if err := r.readKeys(ctx, req, &keys); err != nil {
+					if err := r.readKeysAs(ctx, req, keyTypes, &keys); err != nil {
 						return err
 					}
 					batch.keys = keys.Slices(batch.keys[:0])
@@ -297,12 +303,12 @@ func (m *merger) liveRows(ctx context.Context, input int, deleted RowSet) iter.S
 	}
 }
 
-// allTombstones yields the tombstones of f in key order, one to a batch.
-func (f *file) allTombstones(ctx context.Context) iter.Seq2[*mergeBatch, error] {
+// allTombstones yields the tombstones of f in key order, one to a batch, as schema encodes them.
+func (f *file) allTombstones(ctx context.Context, schema *block.Schema) iter.Seq2[*mergeBatch, error] {
 	return func(yield func(*mergeBatch, error) bool) {
 		batch := &mergeBatch{keys: make([][]byte, 1)}
 		for run := range f.runs {
-			for t, err := range f.tombstones(ctx, run) {
+			for t, err := range f.tombstonesIn(ctx, run, schema) {
 				batch.keys[0] = t.Key
 				batch.sequence = t.Sequence
 				if !yield(batch, err) || err != nil {
@@ -335,7 +341,7 @@ func (m *merger) interleave(ctx context.Context, inputs []MergeInput) error {
 	streams := make([]mergeStream, 0, 2*len(m.files))
 	heap := mergeheap.New(cap(streams))
 	for input, f := range m.files {
-		for _, batches := range []iter.Seq2[*mergeBatch, error]{m.liveRows(ctx, input, inputs[input].Deleted), f.allTombstones(ctx)} {
+		for _, batches := range []iter.Seq2[*mergeBatch, error]{m.liveRows(ctx, input, inputs[input].Deleted), f.allTombstones(ctx, m.w.encoder.schema)} {
 			next, stop := iter.Pull2(batches)
 			defer stop()
 			s := mergeStream{input: input, next: next}

@@ -61,9 +61,8 @@ func (m *merger) sizeOf(p pickedRows) groupSize {
 	for input, f := range m.files {
 		for group, rows := range f.byGroup(p.rows[input]) {
 			for col, stored := range m.columns[input] {
-				if stored < 0 {
-					size.columns[col] += nullWidth(schema.Field(col).Type) * int64(len(rows))
-				} else {
+				size.columns[col] += f.addedWidth(stored, schema.Field(col).Type) * int64(len(rows))
+				if stored >= 0 {
 					size.columns[col] += f.bound(group, stored, rows)
 				}
 			}

@@ -3,6 +3,7 @@ package segment
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/parquet-go/parquet-go/format"
@@ -71,6 +72,7 @@ func (c *candidateRows) batches(buf []uint32) iter.Seq[[]uint32] {
 // costs no read, and then by each column's indexes.
 func (f *file) prune(ctx context.Context, group int, tests []columnTest, rows *candidateRows) error {
 	chunks := f.layout.Groups[group].Chunks
+	tests = slices.DeleteFunc(slices.Clone(tests), func(t columnTest) bool { return t.widenTo != nil })
 	for _, t := range tests {
 		c := &chunks[f.firstLeaf[t.col]]
 		summary := predicate.Summary{Nulls: c.Nulls > 0, Values: c.Values > c.Nulls, Bounded: c.Bounded, Min: c.Min, Max: c.Max}

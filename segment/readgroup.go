@@ -182,9 +182,17 @@ func (r *groupReader) read(ctx context.Context, col int, req chunkdec.Request) (
 
 // readKeys replaces keys with those of the requested rows.
 func (r *groupReader) readKeys(ctx context.Context, req chunkdec.Request, keys *keycodec.Keys) error {
+	return r.readKeysAs(ctx, req, nil, keys)
+}
+
+// readKeysAs is readKeys that first widens the key's columns to these types, unless there are none.
+func (r *groupReader) readKeysAs(ctx context.Context, req chunkdec.Request, types []column.Type, keys *keycodec.Keys) error {
 	views := make([]column.View, len(r.file.key))
 	for i, col := range r.file.key {
 		c, err := r.read(ctx, col, req)
+		if err == nil && types != nil {
+			c, err = widened(c, types[i])
+		}
 		if err != nil {
 			return err
 		}

@@ -25,8 +25,8 @@ const (
 
 // ScanOptions says what to scan. The zero value scans everything.
 type ScanOptions struct {
-	// Schema is the table's, which the other options refer to. Columns that the
-	// file lacks are NULL. If nil it is the file's.
+	// Schema is the table's, which the other options refer to. If nil it is the file's.
+	// Columns that the file lacks are NULL. If it has evolved, they are found by id and widened.
 	Schema *block.Schema
 	// Columns are those to return, in order. If there are none, all are returned.
 	Columns []string
@@ -134,15 +134,13 @@ func (s *scanner) plan(opts ScanOptions) (possible bool, err error) {
 		}
 	}
 
-	// A column that the file lacks has no pages to be sized by, but its NULLs take memory too.
-	var nullBytes int64
+	// NULLs for a column that the file lacks take memory that no page accounts for. So does widening.
+	var addedBytes int64
 	for i, col := range s.outCols {
-		if col < 0 {
-			nullBytes += nullWidth(s.out.Field(i).Type)
-		}
+		addedBytes += s.file.addedWidth(col, s.out.Field(i).Type)
 	}
-	if nullBytes > 0 {
-		s.batchRows = int(min(int64(s.batchRows), max(s.batchBytes/nullBytes, 1)))
+	if addedBytes > 0 {
+		s.batchRows = int(min(int64(s.batchRows), max(s.batchBytes/addedBytes, 1)))
 	}
 
 	// Filters name the table's columns, so move each to the file's. A column that the file lacks
@@ -153,15 +151,16 @@ func (s *scanner) plan(opts ScanOptions) (possible bool, err error) {
 	}
 	possible = true
 	s.cols = slices.Clone(s.outCols)
-	for _, t := range tests {
-		t.col, err = s.file.matchField(schema.Field(t.col))
+	for i, t := range tests {
+		field := schema.Field(t.col)
+		t.col, err = s.file.matchField(field)
 		if err != nil {
 			return false, err
 		}
 		if t.col < 0 {
 			possible = possible && t.AcceptsNull()
 		} else {
-			s.tests = append(s.tests, t)
+			s.tests = append(s.tests, s.file.testStored(t, opts.Filters[i], field.Type))
 			s.cols = append(s.cols, t.col)
 		}
 	}
@@ -174,15 +173,16 @@ func (s *scanner) plan(opts ScanOptions) (possible bool, err error) {
 func (f *file) rowRange(ctx context.Context, opts ScanOptions) (from, to int, _ error) {
 	from = int(opts.StartRow)
 	to = cmp.Or(int(opts.EndRow), f.rows)
+	schema := cmp.Or(opts.Schema, f.schema)
 	if opts.FromKey != nil {
-		row, err := f.seek(ctx, opts.FromKey)
+		row, err := f.seekIn(ctx, schema, opts.FromKey)
 		if err != nil {
 			return 0, 0, err
 		}
 		from = max(from, row)
 	}
 	if opts.ToKey != nil {
-		row, err := f.seek(ctx, opts.ToKey)
+		row, err := f.seekIn(ctx, schema, opts.ToKey)
 		if err != nil {
 			return 0, 0, err
 		}
@@ -266,7 +266,9 @@ func (s *scanner) read(ctx context.Context, r *groupReader, req chunkdec.Request
 					return nil, err
 				}
 			}
-			t.Narrow(s.keep, tested[t.col].View())
+			if err := t.narrowStored(s.keep, tested[t.col].View()); err != nil {
+				return nil, err
+			}
 			if !slices.Contains(s.keep, true) {
 				return nil, nil
 			}
@@ -293,6 +295,9 @@ func (s *scanner) read(ctx context.Context, r *groupReader, req chunkdec.Request
 			out[i], err = column.Filter(tested[col].View(), s.keep)
 		default:
 			out[i], err = r.read(ctx, col, req)
+		}
+		if err == nil && s.out.Evolved() {
+			out[i], err = widened(out[i], s.out.Field(i).Type)
 		}
 		if err != nil {
 			return nil, err

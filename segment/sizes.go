@@ -258,9 +258,8 @@ func (r *Reader) RowSizes(ctx context.Context, rows []uint32, want *block.Schema
 	// So the cost of a column is that of its pages, and not of its rows.
 	steps := make([]int64, len(rows)+1)
 	for i, col := range cols {
-		if col < 0 {
-			steps[0] += nullWidth(want.Field(i).Type)
-		} else {
+		steps[0] += f.addedWidth(col, want.Field(i).Type)
+		if col >= 0 {
 			steps[0] += f.fixedWidth(col)
 		}
 	}

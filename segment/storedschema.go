@@ -25,7 +25,7 @@ var recentSchemas recent.Values[storedSchema]
 
 // stored returns s as the footer states it.
 func (s *leafSchema) stored() (*storedSchema, error) {
-	if known := recentSchemas.Find(func(r *storedSchema) bool { return storedAlike(r.schema, s.schema) }); known != nil {
+	if known := recentSchemas.Find(func(r *storedSchema) bool { return r.schema.Identical(s.schema) }); known != nil {
 		return known, nil
 	}
 	text, err := s.schema.MarshalJSON()
@@ -35,15 +35,6 @@ func (s *leafSchema) stored() (*storedSchema, error) {
 	stored := &storedSchema{schema: s.schema, json: string(text), parquet: s.parquet()}
 	recentSchemas.Add(stored)
 	return stored, nil
-}
-
-// storedAlike is Equal, and the same ids.
-func storedAlike(a, b *block.Schema) bool {
-	same := a.Equal(b)
-	for col := 0; same && col < a.Len(); col++ {
-		same = a.Field(col).ID == b.Field(col).ID
-	}
-	return same
 }
 
 func (s *leafSchema) parquet() *container.ParquetSchema {

@@ -263,13 +263,7 @@ func (e *encoder) addPage(p *shred.Page, values []byte, how format.Encoding) {
 	out.UncompressedSize += int64(len(header)) + int64(entry.FullSize)
 	out.Values += int64(p.Entries)
 	out.Nulls += int64(entry.Nulls)
-	if width := e.leaf.Type.Width(); width > 0 {
-		out.RawBytes += int64(width) * int64(p.Entries)
-	} else if e.leaf.Words() { // booleans, a bit each
-		out.RawBytes += int64(p.Entries+7) / 8
-	} else {
-		out.RawBytes += 4*int64(p.Entries) + int64(entry.Bytes) // an offset each, and the bytes
-	}
+	out.RawBytes += rawBytes(e.leaf, &entry)
 }
 
 // addHeader is given e.headerBytes with one more header appended. It keeps that as

@@ -72,6 +72,30 @@ func (t *Table) Find(row uint32) int {
 	return sort.Search(len(t.Pages), func(i int) bool { return t.Pages[i].EndRow() > row })
 }
 
+// Check checks every byte of the table's chunk, which begins at offset, against its checksum.
+func (t *Table) Check(chunk []byte, offset int64) error {
+	var headers uint32
+	check := func(p *Page) error {
+		body := p.Offset - offset
+		headers = container.ExtendChecksum(headers, chunk[body-int64(p.HeaderSize):body])
+		return p.Extent().Check(chunk[body:][:p.Size], "page")
+	}
+	for i := range t.Pages {
+		if err := check(&t.Pages[i]); err != nil {
+			return err
+		}
+	}
+	if t.Dictionary.HeaderSize != 0 {
+		if err := check(&t.Dictionary); err != nil {
+			return err
+		}
+	}
+	if headers != t.HeadersCRC {
+		return container.Damaged(offset, "the page headers of this chunk fail their checksum")
+	}
+	return nil
+}
+
 // Append appends the stored form of t, which holds no offset.
 func (t *Table) Append(dst []byte) []byte {
 	dst = wire.AppendCRC(dst, t.HeadersCRC)

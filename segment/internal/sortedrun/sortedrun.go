@@ -101,6 +101,23 @@ func Open(ctx context.Context, src *container.Source, at container.Extent, what 
 	return x, nil
 }
 
+// Read returns a stored run whole, checked, to be written to another file.
+func Read(ctx context.Context, src *container.Source, at container.Extent, what string) (Run, error) {
+	x, err := Open(ctx, src, at, what)
+	if err != nil {
+		return Run{}, err
+	}
+	// The blocks end at the same pairs as before, so this builds the same bytes.
+	var run Builder
+	for p, err := range x.All(ctx, src) {
+		if err != nil {
+			return Run{}, err
+		}
+		run.Add(p.Key, p.Value)
+	}
+	return run.Finish(), nil
+}
+
 // Pair is a key and its value, valid until the iteration goes on.
 type Pair struct {
 	Key, Value []byte
