@@ -8,7 +8,7 @@ import (
 )
 
 // A buffer holds the rows of a partition until they are flushed. It is a memtable, unless the
-// load is sorted and its table is one tablet. It is for one goroutine at a time.
+// load is sorted, its rows are not partial and its table is one tablet. It is for one goroutine at a time.
 type buffer interface {
 	// add borrows a portion that was accepted.
 	add(p portion) error
@@ -31,6 +31,9 @@ func newUnsorted(s *block.Schema) *unsorted { return &unsorted{Memtable: memtabl
 
 func (u *unsorted) add(p portion) error {
 	u.buckets = append(u.buckets, p.buckets...)
+	if p.columns != nil {
+		return u.ApplyPartial(p.rows, p.deletes, p.columns)
+	}
 	return u.Apply(p.rows, p.deletes)
 }
 
@@ -56,3 +59,7 @@ func (u *unsorted) Release() {
 type sortedRows struct{ *memtable.Sorted }
 
 func (s sortedRows) Select(keys []uint32) (run.Selection, error) { return s.Sorted.Select(keys) }
+
+func (s sortedRows) SelectRows(rows []uint32) (run.Selection, error) {
+	return s.Sorted.SelectRows(rows)
+}

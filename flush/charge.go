@@ -33,7 +33,7 @@ func (w *Writer) charge(p portion) int64 {
 	for _, key := range keyColumns(p.rows) {
 		charge += 2 * key.Size() // encoded, and in the intents
 	}
-	return charge
+	return charge + partialCharge(p)
 }
 
 // flushRoom returns the room for the flush of a memtable of this size and charge.

@@ -46,6 +46,7 @@
 // What happens to a key:
 //
 //   - step: one or more like rows for a key, one after the other.
+//   - part: a partial row that gives some columns to its key's new row. See [Options.PartialRows].
 //   - stale: a row that loses to a greater sequence value.
 //   - tombstone: the sequence value of a delete, kept to hold back stale rows.
 //   - horizon: the sequence value below which tombstones are ignored.

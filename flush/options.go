@@ -54,6 +54,11 @@ type Options struct {
 	// else NULL. If the sequence column is not named, every row applies and the
 	// stored value is kept.
 	Columns []string
+	// PartialRows lets each row have its own columns, among Columns: the key and any of the others.
+	// A block may then lack columns, and [Writer.ApplyPartial] marks those that single rows lack.
+	// Each row is a partial update of just the columns that it has, and a NULL is stored as any
+	// value is. The table needs a key.
+	PartialRows bool
 	// UpdateOnly fails the load with [ErrNewKey] if it would insert a key.
 	UpdateOnly bool
 	// SkipUnchanged leaves a key alone if the load's net result for it is the stored row. It is
@@ -64,7 +69,7 @@ type Options struct {
 	// Sorted promises that keys arrive strictly ascending. The rows then skip the memtable:
 	// nothing sorts or folds them, and blocks reach the writers as they are, once there
 	// are MemtableSize bytes of them. A key that breaks the promise fails the load.
-	// With a Layout the promise is only checked, and the rows go through memtables.
+	// With a Layout or PartialRows the promise is only checked, and the rows go through memtables.
 	Sorted bool
 
 	// MemtableSize is how many bytes are gathered for a flush, in each partition. If 0 it is 128 MiB
@@ -112,6 +117,8 @@ func (o *Options) complete(budget int64) error {
 		return errors.New("UpdateOnly, Sorted and UnchangedSince need a table with a key")
 	case len(o.Schema.Key()) == 0 && o.SkipUnchanged:
 		return errors.New("only a table with a key can skip unchanged rows")
+	case len(o.Schema.Key()) == 0 && o.PartialRows:
+		return errors.New("only a table with a key can take partial rows")
 	}
 	if _, err := block.NewSchema(o.Schema.Fields()...); err != nil { // such as a reserved name
 		return err

@@ -4,6 +4,7 @@ import (
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/flush/internal/route"
+	"github.com/cowseg/cowseg/internal/columnset"
 )
 
 // A portion is rows of one partition on their way into its memtable.
@@ -11,10 +12,23 @@ type portion struct {
 	partition string
 	rows      block.View
 	deletes   []bool
-	buckets   []uint16 // of each row, unless the table is one tablet
-	offset    int      // in the caller's block, of the rows that it was taken from
-	size      int64    // of rows
+	columns   []columnset.Set // of each row, if they are partial
+	buckets   []uint16        // of each row, unless the table is one tablet
+	offset    int             // in the caller's block, of the rows that it was taken from
+	size      int64           // of rows
 	charge    int64
+}
+
+// slice returns some rows of a portion that is all of a block.
+func (p portion) slice(from, to int) portion {
+	some := portion{rows: p.rows.Slice(from, to), offset: from}
+	if p.deletes != nil {
+		some.deletes = p.deletes[from:to]
+	}
+	if p.columns != nil {
+		some.columns = p.columns[from:to]
+	}
+	return some
 }
 
 // portionRows returns how many rows of a block are taken at a time: all, unless the block is
@@ -51,6 +65,7 @@ func split(router *route.Router, whole portion, take func(portion) error) error 
 				partition: routes.Partitions[first+i],
 				rows:      blocks[i].View(),
 				deletes:   picked(whole.deletes, picks[first+i]),
+				columns:   picked(whole.columns, picks[first+i]),
 				buckets:   picked(routes.Bucket, picks[first+i]),
 				offset:    whole.offset,
 			})

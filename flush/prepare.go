@@ -59,7 +59,7 @@ func (w *Writer) checkPreparable() error {
 	if !w.hasWrites {
 		return nil // a delete is never refused
 	}
-	if refusal := w.first.env.Rules.PossibleRefusal(); refusal != nil {
+	if refusal := w.first.env.Rules.PossibleRefusal(w.inEveryWrite); refusal != nil {
 		// The refusal has not happened, so errors.Is must not find it.
 		return fmt.Errorf("%w: if a key were gone by its commit, it would fail with %q", ErrNotPreparable, refusal.Error())
 	}
@@ -101,6 +101,7 @@ func (w *Writer) writeToken(ctx context.Context) (string, error) {
 		States:     w.settled.states,
 
 		SkipUnchanged: w.opts.SkipUnchanged,
+		PartialRows:   w.opts.PartialRows,
 	}
 	err := w.lane.Run(ctx, 0, func(t *sched.Task) error { return w.files.Write(t, token, saved.Encode) })
 	if err != nil {
@@ -145,7 +146,7 @@ func (p *Pool) Resume(ctx context.Context, token string, o Options) (*Writer, er
 		Schema: saved.Schema, Columns: saved.Columns, Binlog: saved.Binlog, WriteOnce: saved.WriteOnce,
 		History: &segmentHistory{schema: cmp.Or(o.Schema, saved.Schema)},
 		Store:   o.Store, Segment: o.Segment, Change: o.Change, Name: o.Name, MemtableSize: o.MemtableSize,
-		SkipUnchanged: saved.SkipUnchanged,
+		SkipUnchanged: saved.SkipUnchanged, PartialRows: saved.PartialRows,
 	})
 	if err != nil {
 		return nil, err

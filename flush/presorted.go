@@ -101,6 +101,9 @@ func (s *presorted) Select(keys []uint32) (run.Selection, error) {
 	return s.blocks.Select(picks), nil
 }
 
+// SelectRows is Select, since row n is key n.
+func (s *presorted) SelectRows(rows []uint32) (run.Selection, error) { return s.Select(rows) }
+
 func (s *presorted) Release() {
 	s.blocks.Release()
 	s.keys.Free()
@@ -129,10 +132,15 @@ func (o *keyOrder) check(keys *keycodec.Keys, first, offset int) error {
 	return nil
 }
 
-// checkOrder holds a sorted load with tablets to its promise. That is about whole blocks, so
+// skipsMemtables reports whether the load's rows go into a presorted buffer.
+func (w *Writer) skipsMemtables() bool {
+	return w.opts.Sorted && !w.first.divided && !w.opts.PartialRows
+}
+
+// checkOrder holds a sorted load with memtables to its promise. That is about whole blocks, so
 // unlike in a presorted buffer it is checked before their rows are split.
 func (w *Writer) checkOrder(rows block.View) error {
-	if !w.opts.Sorted || !w.first.divided {
+	if !w.opts.Sorted || w.skipsMemtables() {
 		return nil
 	}
 	var keys keycodec.Keys

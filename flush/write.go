@@ -25,43 +25,42 @@ func (w *Writer) Delete(ctx context.Context, b block.View) error {
 // Apply is [Writer.Write] for a mix: a row is a delete where deletes is true. Nil
 // means none is. It borrows deletes.
 func (w *Writer) Apply(ctx context.Context, b block.View, deletes []bool) error {
-	return w.send(b, deletes, func(rows block.View) error {
-		if err := w.checkOrder(rows); err != nil {
-			return err
-		}
-		step := min(portionRows(rows, w.opts.MemtableSize), w.opts.MaxSegmentRows)
-		for from := 0; from < rows.Len(); from += step {
-			to := min(from+step, rows.Len())
-			some := portion{rows: rows.Slice(from, to), offset: from}
-			if deletes != nil {
-				some.deletes = deletes[from:to]
-			}
-			err := split(w.router, some, func(p portion) error {
-				w.measure(&p)
-				if err := w.admit(ctx, p.charge); err != nil {
-					return err
-				}
-				return w.add(p)
-			})
-			if err != nil {
+	return w.send(b, deletes, nil, func(whole portion) error { return w.deliver(ctx, whole) })
+}
+
+// deliver puts an accepted block in the memtables, and waits for memory as it goes.
+func (w *Writer) deliver(ctx context.Context, whole portion) error {
+	rows := whole.rows
+	if err := w.checkOrder(rows); err != nil {
+		return err
+	}
+	step := min(portionRows(rows, w.opts.MemtableSize), w.opts.MaxSegmentRows)
+	for from := 0; from < rows.Len(); from += step {
+		err := split(w.router, whole.slice(from, min(from+step, rows.Len())), func(p portion) error {
+			w.measure(&p)
+			if err := w.admit(ctx, p.charge); err != nil {
 				return err
 			}
+			return w.add(p)
+		})
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // TryApply is [Writer.Apply] for an event loop: it never waits. If both results are
 // nil, it took all the rows. If ready is not nil it took none, and is worth calling
 // again once ready is closed, which a failure of the load also does.
 func (w *Writer) TryApply(b block.View, deletes []bool) (ready <-chan struct{}, err error) {
-	err = w.send(b, deletes, func(rows block.View) error {
+	err = w.send(b, deletes, nil, func(whole portion) error {
 		// The rows of all partitions are admitted together, or not at all.
 		var portions []portion
 		var charge int64
 		var held []*block.Block
 		defer func() { releaseAll(held) }()
-		err := split(w.router, portion{rows: rows, deletes: deletes}, func(p portion) error {
+		err := split(w.router, whole, func(p portion) error {
 			shared := p.rows.Share()
 			held = append(held, shared)
 			p.rows = shared.View()
@@ -77,7 +76,7 @@ func (w *Writer) TryApply(b block.View, deletes []bool) (ready <-chan struct{}, 
 		if ready != nil || err != nil {
 			return err
 		}
-		if err := w.checkOrder(rows); err != nil {
+		if err := w.checkOrder(whole.rows); err != nil {
 			w.account.Release(charge)
 			return err
 		}
@@ -90,7 +89,7 @@ func (w *Writer) TryApply(b block.View, deletes []bool) (ready <-chan struct{}, 
 }
 
 // send checks b and passes it to deliver, as one write in flight.
-func (w *Writer) send(b block.View, deletes []bool, deliver func(block.View) error) error {
+func (w *Writer) send(b block.View, deletes []bool, absent map[string][]bool, deliver func(portion) error) error {
 	w.mu.Lock()
 	err := w.Err()
 	if err == nil && w.finishing {
@@ -109,10 +108,10 @@ func (w *Writer) send(b block.View, deletes []bool, deliver func(block.View) err
 	if b.Len() == 0 && len(deletes) == 0 {
 		return w.Err()
 	}
-	rows, err := w.columns.Accept(b, deletes)
+	rows, columns, err := w.accept(b, deletes, absent)
 	if err == nil {
 		defer rows.Release()
-		err = deliver(rows.View())
+		err = deliver(portion{rows: rows.View(), deletes: deletes, columns: columns})
 	}
 	if err != nil {
 		return w.fail(err)
@@ -186,6 +185,7 @@ func (w *Writer) addLocked(p portion) error {
 		w.account.Release(w.overhead())
 	}
 	w.hasWrites = w.hasWrites || p.deletes == nil || slices.Contains(p.deletes, false)
+	w.noteWrites(p)
 	m.charge += p.charge
 	w.peakCharge = max(w.peakCharge, m.charge)
 	w.account.AddIdle(p.charge)

@@ -13,6 +13,7 @@ import (
 	"github.com/cowseg/cowseg/flush/internal/route"
 	"github.com/cowseg/cowseg/flush/internal/run"
 	"github.com/cowseg/cowseg/flush/internal/sched"
+	"github.com/cowseg/cowseg/internal/columnset"
 	"github.com/cowseg/cowseg/internal/loadcolumns"
 	"github.com/cowseg/cowseg/segment"
 )
@@ -62,16 +63,17 @@ type activity struct {
 
 // intake is the rows of a load on their way to its flushes.
 type intake struct {
-	memtables  memtables
-	tablets    tabletCount
-	order      keyOrder // if the load is sorted
-	peakCharge int64    // the most that a memtable was granted, so known to fit
-	hasWrites  bool     // some row was not a delete
-	flushes    []*flush
-	queued     int // flushes that have not ended
-	paused     bool
-	credit     credit
-	ready      chan struct{} // for TryApply, which most changes are no reason to call again
+	memtables    memtables
+	tablets      tabletCount
+	order        keyOrder      // if the load is sorted
+	peakCharge   int64         // the most that a memtable was granted, so known to fit
+	hasWrites    bool          // some row was not a delete
+	inEveryWrite columnset.Set // the columns that all such rows have, if they are partial
+	flushes      []*flush
+	queued       int // flushes that have not ended
+	paused       bool
+	credit       credit
+	ready        chan struct{} // for TryApply, which most changes are no reason to call again
 }
 
 // NewWriter begins a load. The caller must Close it.
@@ -123,6 +125,10 @@ func (w *Writer) prepare() error {
 	o := &w.opts
 	load := resolve.Load{Given: w.columns.Given(), NamesColumns: o.Columns != nil, UpdateOnly: o.UpdateOnly, Binlog: o.Binlog}
 	load.SkipUnchanged = o.SkipUnchanged
+	if o.PartialRows {
+		load.PartialRows = true
+		load.NamesColumns = true
+	}
 	rules, err := resolve.NewRules(load, o.History.Schema(), o.History.Horizon())
 	if err != nil {
 		return err
@@ -131,7 +137,7 @@ func (w *Writer) prepare() error {
 	w.order.rules = rules
 	w.memtables.byPartition = make(map[string]*openMemtable)
 	w.memtables.newBuffer = func() buffer {
-		if o.Sorted && !divided {
+		if w.skipsMemtables() {
 			return newPresorted(&w.order)
 		}
 		return newUnsorted(rules.Given)

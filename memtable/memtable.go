@@ -25,6 +25,7 @@ type Memtable struct {
 	picks     []column.Pick
 	keys      keycodec.Keys // if the schema has a key
 	sequences keycodec.Keys // if it has a sequence column
+	partial   []partialRow  // if the rows are partial
 }
 
 // New returns an empty memtable for rows of s.
@@ -36,13 +37,22 @@ func (m *Memtable) Len() int { return len(m.picks) }
 // Size returns the bytes that m holds or shares.
 func (m *Memtable) Size() int64 {
 	const pickBytes = 8
-	return m.blocks.Size() + pickBytes*int64(len(m.picks)) + m.keys.Size() + m.sequences.Size()
+	return m.blocks.Size() + pickBytes*int64(len(m.picks)) + m.keys.Size() + m.sequences.Size() + partialRowBytes*int64(len(m.partial))
 }
 
 // Apply adds the rows of b, which it borrows, as writes, or as deletes where
 // deletes, if not nil, is true. Columns match by name. A block of deletes alone
 // needs only the key and sequence columns. After an error m is as it was.
 func (m *Memtable) Apply(b block.View, deletes []bool) error {
+	if len(m.partial) > 0 {
+		return errMixedRows
+	}
+	return m.add(b, deletes)
+}
+
+var errMixedRows = errors.New("a memtable holds either whole rows or partial ones")
+
+func (m *Memtable) add(b block.View, deletes []bool) error {
 	if deletes != nil && len(deletes) != b.Len() {
 		return fmt.Errorf("%d delete marks were given for %d rows", len(deletes), b.Len())
 	}

@@ -31,6 +31,16 @@ type Step struct {
 	// Stale counts the rows that came next and were dropped, because their
 	// sequence values were lower.
 	Stale int
+
+	// The rest is set only for partial rows; see [Memtable.ApplyPartial].
+
+	// Columns are those that the step sets, less any that a later step is sure to overwrite.
+	Columns ColumnSet
+	// Row has their values, unless there are none. It is a number for [Sorted.SelectRows].
+	Row uint32
+	// Carries means that the step lacks the sequence column. It always applies, and keeps the
+	// value that the key holds.
+	Carries bool
 }
 
 // Sort moves the rows of m into the result and leaves m empty. Of the rows of one
@@ -75,6 +85,7 @@ func (s *Sorted) reorder(items []item) {
 	s.rows.picks = picks
 	s.rows.keys.Reorder(order)
 	s.rows.sequences.Reorder(order)
+	s.reorderPartial(order)
 	if keys == len(items) {
 		return
 	}
@@ -88,6 +99,7 @@ func (s *Sorted) reorder(items []item) {
 		}
 	}
 	s.starts = append(s.starts, uint32(len(items)))
+	s.dropOverwritten()
 	var steps []Step
 	for key := range s.winners {
 		steps, s.winners[key] = s.fold(steps[:0], key)
@@ -120,7 +132,8 @@ func (s *Sorted) Key(key int) []byte {
 
 // AppendSteps appends what the rows of a key do, in order; the last step is the
 // winner's. Whatever is stored under the key, the steps that apply to it are
-// those from the first whose sequence value is at least the stored one.
+// those from the first whose sequence value is at least the stored one. Only
+// after a step that Carries must the next be judged anew.
 func (s *Sorted) AppendSteps(dst []Step, key int) []Step {
 	if s.starts == nil {
 		return append(dst, s.step(s.winner(key)))
@@ -134,7 +147,26 @@ func (s *Sorted) step(row uint32) Step {
 	if s.rows.sequences.Len() > 0 {
 		step.Sequence = s.rows.sequences.At(int(row))
 	}
+	if s.rows.partial != nil {
+		step.Columns = s.rows.partial[row].columns
+		step.Row = row
+		step.Carries = s.rows.partial[row].carries
+		if step.Carries {
+			step.Sequence = nil
+		}
+	}
 	return step
+}
+
+// makesStale reports whether next is stale after last, whatever is stored under their key.
+func (s *Sorted) makesStale(last, next *Step) bool {
+	return !next.Carries && !sequence.Applies(next.Sequence, sequence.Held(last.Sequence, last.Delete, s.horizon))
+}
+
+// canJoin reports whether two steps, one after the other, are alike and need at most one row of values.
+func canJoin(last, next *Step) bool {
+	alike := next.Delete == last.Delete && next.Carries == last.Carries && bytes.Equal(next.Sequence, last.Sequence)
+	return alike && (last.Columns.IsEmpty() || next.Columns.IsEmpty())
 }
 
 // fold appends the steps of a key, and returns the last of its rows that is not stale.
@@ -144,13 +176,16 @@ func (s *Sorted) fold(dst []Step, key int) (steps []Step, winner uint32) {
 	for row := winner + 1; row < s.starts[key+1]; row++ {
 		last := &dst[len(dst)-1]
 		next := s.step(row)
-		held := sequence.Held(last.Sequence, last.Delete, s.horizon)
 		switch {
-		case !sequence.Applies(next.Sequence, held):
+		case s.makesStale(last, &next):
 			last.Stale++
 			continue
-		case next.Delete == last.Delete && bytes.Equal(next.Sequence, last.Sequence):
+		case canJoin(last, &next):
 			last.Rows++
+			if !next.Columns.IsEmpty() {
+				last.Columns = next.Columns
+				last.Row = next.Row
+			}
 		default:
 			dst = append(dst, next)
 		}

@@ -28,6 +28,9 @@ type LoadOptions struct {
 	// Columns are the columns of a partial update, or of a load that only
 	// deletes. They include the key. Nil means all.
 	Columns []string
+	// PartialRows lets each row have its own columns: the key and any of the others. It updates just
+	// those. See [Load.ApplyPartial] and [flush.Options.PartialRows].
+	PartialRows bool
 	// UpdateOnly makes any new key an error.
 	UpdateOnly bool
 	// SkipUnchanged neither writes nor logs a key for which the load comes to the row that the table
@@ -175,7 +178,7 @@ func (l *Load) newWriter(ctx context.Context) (*flush.Writer, error) {
 		Columns: l.opts.Columns, UpdateOnly: l.opts.UpdateOnly, Sorted: l.opts.Sorted, MemtableSize: l.opts.MemtableSize,
 		Layout: v.Def.Layout, MaxTablets: l.opts.MaxTablets, MaxSegmentRows: segmentRowLimit(v),
 		WriteOnce: v.Format() == deltalog.Format2, Name: l.fileName, UnchangedSince: read,
-		SkipUnchanged: l.opts.SkipUnchanged,
+		SkipUnchanged: l.opts.SkipUnchanged, PartialRows: l.opts.PartialRows,
 	})
 }
 
@@ -255,6 +258,12 @@ func (l *Load) Delete(ctx context.Context, rows block.View) error {
 // borrows both. See [flush.Writer.Apply].
 func (l *Load) Apply(ctx context.Context, rows block.View, deletes []bool) error {
 	return l.explain(ctx, l.writer.Apply(ctx, rows, deletes))
+}
+
+// ApplyPartial is Apply for a load with PartialRows. Row i lacks the column c of rows if absent[c][i]
+// is true, and then keeps its stored value there. It borrows all three. See [flush.Writer.ApplyPartial].
+func (l *Load) ApplyPartial(ctx context.Context, rows block.View, deletes []bool, absent map[string][]bool) error {
+	return l.explain(ctx, l.writer.ApplyPartial(ctx, rows, deletes, absent))
 }
 
 // TryApply is Apply that never waits. See [flush.Writer.TryApply].

@@ -38,6 +38,8 @@ type openLoad struct {
 	options     LoadOptions
 	schema      *block.Schema // of its blocks
 	deleteShare float64
+	partial     PartialRowsLoad // the same load, if its rows name their own columns
+	absentShare float64
 	horizon     column.Value // as it was when the load began
 	ops         []op
 }

@@ -13,8 +13,9 @@ import (
 
 // An op is one row of a load, by column name.
 type op struct {
-	values map[string]column.Value
-	delete bool
+	values  map[string]column.Value
+	delete  bool
+	partial bool // it names its own columns
 }
 
 // A model is a table as the rules of a load define it, one row at a time. It shares
@@ -130,7 +131,7 @@ func (m *model) load(options LoadOptions, ops []op) outcome {
 	out := outcome{next: m.clone(), records: make(map[string][]Record), counts: Counts{Rows: int64(len(ops))}}
 	touched := make(map[string]bool)
 	for _, o := range ops {
-		if key, applied := out.next.apply(o, options.Columns != nil); applied {
+		if key, applied := out.next.apply(o, options.Columns != nil || o.partial); applied {
 			touched[key] = true
 		} else {
 			out.counts.Stale++

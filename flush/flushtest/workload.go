@@ -48,7 +48,9 @@ func (d *driver) begin() *openLoad {
 	var err error
 	l.schema, err = shuffledNullable(d.r, fields)
 	must(d.t, "making the schema of a load", err)
-	l.Load, err = d.engine.Begin(d.t.Context(), l.options)
+	if !d.beginPartialRows(l) {
+		l.Load, err = d.engine.Begin(d.t.Context(), l.options)
+	}
 	must(d.t, "Begin", err)
 	d.open = append(d.open, l)
 	return l
@@ -148,6 +150,10 @@ func (d *driver) send(l *openLoad) {
 			rows[i] = append(rows[i], o.values[name])
 		}
 		l.ops = append(l.ops, o)
+	}
+	if l.partial != nil {
+		d.sendPartialRows(l, rows, deletes)
+		return
 	}
 	b, err := blocktest.Block(d.r, l.schema, rows)
 	must(d.t, "making a block", err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/columnset"
 )
 
 // Set is the columns of a load, which are fixed when it begins. It is safe for concurrent use.
@@ -84,14 +85,11 @@ func (s *Set) Given() *block.Schema { return s.given }
 // Accept checks the rows of b, which it borrows, and returns them under the load's own
 // schema. The caller owns the result.
 func (s *Set) Accept(b block.View, deletes []bool) (*block.Block, error) {
-	if deletes != nil && len(deletes) != b.Len() {
-		return nil, fmt.Errorf("%d delete marks were given for %d rows", len(deletes), b.Len())
-	}
-	if !s.keyed && slices.Contains(deletes, true) {
-		return nil, errors.New("a table without a key only appends, so no row can be deleted")
+	if err := s.checkDeletes(b, deletes); err != nil {
+		return nil, err
 	}
 	want := s.given
-	if onlyDeletes := deletes != nil && !slices.Contains(deletes, false); s.keyed && onlyDeletes {
+	if s.onlyDeletes(deletes) {
 		want = s.needed
 	} else if err := s.checkNoStranger(b.Schema()); err != nil {
 		return nil, err
@@ -105,11 +103,25 @@ func (s *Set) Accept(b block.View, deletes []bool) (*block.Block, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.checkValues(rows.View(), deletes); err != nil {
+	if err := s.checkValues(rows.View(), deletes, nil); err != nil {
 		rows.Release()
 		return nil, err
 	}
 	return rows, nil
+}
+
+func (s *Set) checkDeletes(b block.View, deletes []bool) error {
+	if deletes != nil && len(deletes) != b.Len() {
+		return fmt.Errorf("%d delete marks were given for %d rows", len(deletes), b.Len())
+	}
+	if !s.keyed && slices.Contains(deletes, true) {
+		return errors.New("a table without a key only appends, so no row can be deleted")
+	}
+	return nil
+}
+
+func (s *Set) onlyDeletes(deletes []bool) bool {
+	return s.keyed && deletes != nil && !slices.Contains(deletes, false)
 }
 
 // checkNoStranger refuses a column whose values would be dropped without a word.
@@ -122,8 +134,9 @@ func (s *Set) checkNoStranger(in *block.Schema) error {
 	return nil
 }
 
-// checkValues refuses a NULL that the table forbids, and a value that no file may hold.
-func (s *Set) checkValues(rows block.View, deletes []bool) error {
+// checkValues refuses a NULL that the table forbids, and a value that no file may hold. columns
+// has those of each row, if they are partial.
+func (s *Set) checkValues(rows block.View, deletes []bool, columns []columnset.Set) error {
 	for i := range rows.Schema().Len() {
 		f := s.table.Field(s.table.Index(rows.Schema().Field(i).Name))
 		c := rows.Column(i)
@@ -133,7 +146,7 @@ func (s *Set) checkValues(rows block.View, deletes []bool) error {
 		for row := range c.Len() {
 			// Of a delete only the sequence value is stored. Its key was checked by Conform.
 			stored := deletes == nil || !deletes[row] || i == rows.Schema().Sequence()
-			if stored && c.IsNull(row) {
+			if stored && c.IsNull(row) && (columns == nil || columns[row].Has(i)) {
 				return &column.ValueError{Column: f.Name, Row: row, Err: block.ErrNull}
 			}
 		}

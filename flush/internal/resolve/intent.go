@@ -5,7 +5,8 @@ import "github.com/cowseg/cowseg/memtable"
 // An Intent is what one run did for one key, and why.
 type Intent struct {
 	Outcome
-	// Parked means that the key's last row was not written to the segment but kept aside.
+	// Parked means that the key's last row was not written to the segment but kept aside. Of
+	// partial rows, it means that all which set a column were, since the segment lacks some value.
 	Parked bool
 	// Steps are those of one memtable. The intent of a repair has none of its own.
 	Steps []memtable.Step
@@ -23,7 +24,11 @@ func (in *Intent) isPlain() bool {
 
 // IsOneWrite reports whether steps are those of [PlainInsert].
 func IsOneWrite(steps []memtable.Step) bool {
-	return len(steps) == 1 && !steps[0].Delete && steps[0].Rows == 1 && steps[0].Stale == 0 && len(steps[0].Sequence) == 0
+	if len(steps) != 1 {
+		return false
+	}
+	step := &steps[0]
+	return !step.Delete && step.Rows == 1 && step.Stale == 0 && len(step.Sequence) == 0 && step.Columns.IsEmpty()
 }
 
 // Intend resolves the steps that one memtable has for a key. The intent keeps steps.
@@ -43,6 +48,9 @@ func (r *Rules) Intend(stored *Stored, steps []memtable.Step) (Intent, error) {
 			return Intent{}, r.Refusal(&o)
 		}
 		o = Outcome{Refused: true}
+	}
+	if r.PartialRows {
+		return Intent{Outcome: o, Steps: steps, Parked: losesValues(&o, steps)}, nil
 	}
 	endsInRow := !steps[len(steps)-1].Delete
 	return Intent{Outcome: o, Steps: steps, Parked: endsInRow && !o.Effect.WritesRow()}, nil

@@ -68,6 +68,7 @@ type Outcome struct {
 	Sequence  []byte // of the tombstone, or the value that the new row carries on
 	Old       RowID  // the row to hide
 	Stale     int    // rows that lost to a greater sequence value
+	Parts     []Part // of the new row, in a load of partial rows
 
 	// MayBeSame marks an update that is to be skipped if its row has the values of the old one.
 	MayBeSame bool
@@ -106,6 +107,10 @@ type Key struct {
 	anyApplied bool
 	anyDeleted bool
 	stale      int
+
+	// In a load of partial rows:
+	parts []Part // of the row that the key has now
+	next  PartID // of the next step that sets a column
 }
 
 // Begin returns a key that has taken no step. stored is nil if the table holds nothing.
@@ -122,7 +127,7 @@ func (k *Key) Take(step *memtable.Step) (applied bool, err error) {
 	r := k.rules
 	k.stale += step.Stale
 	value := step.Sequence
-	if r.CarriesSequence {
+	if r.CarriesSequence || step.Carries {
 		// The step has no value of its own. A row that finds none to carry on is new, and
 		// takes the column's default as it does for any other.
 		value = k.now.sequence
@@ -131,7 +136,11 @@ func (k *Key) Take(step *memtable.Step) (applied bool, err error) {
 		}
 	} else if !sequence.Applies(value, k.now.sequence) {
 		k.stale += step.Rows
+		k.takeColumns(step, false)
 		return false, nil
+	}
+	if r.PartialRows {
+		k.takeColumns(step, true)
 	}
 	k.now = r.stateAfter(value, step.Delete)
 	k.anyApplied = true
@@ -154,7 +163,7 @@ func (k *Key) Outcome() Outcome {
 	case k.now.live && k.was.live:
 		o.Effect = Updated
 		o.Old = k.stored.Row
-		o.Inherits = k.rules.Partial && !k.anyDeleted // a delete in between resets the row
+		o.Inherits = k.rules.leavesColumns(k.parts) && !k.anyDeleted // a delete in between resets the row
 		o.MayBeSame = k.rules.SkipUnchanged && bytes.Equal(k.now.sequence, k.was.sequence)
 	case k.now.live:
 		o.Effect = Inserted
@@ -163,7 +172,8 @@ func (k *Key) Outcome() Outcome {
 		o.Old = k.stored.Row
 	}
 	if k.now.live {
-		if k.rules.CarriesSequence {
+		o.Parts = k.parts
+		if k.rules.MayCarrySequence {
 			o.Sequence = k.now.sequence
 		}
 		o.Refused = k.rules.Refusal(&o) != nil
@@ -181,7 +191,7 @@ func (k *Key) Outcome() Outcome {
 // which the key's true outcome lets through. Sequence values only rise, so that takes one
 // which came from the column's default, in a load that carries values on.
 func (r *Rules) Overstates(tombstone []byte, truth *Outcome) bool {
-	fromDefault := r.CarriesSequence && bytes.Equal(tombstone, r.defaultSequence)
+	fromDefault := r.MayCarrySequence && bytes.Equal(tombstone, r.defaultSequence)
 	return fromDefault && !sequence.Applies(truth.Sequence, r.stateAfter(tombstone, true).sequence)
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/cowseg/cowseg/internal/bufpool"
+	"github.com/cowseg/cowseg/internal/columnset"
 	"github.com/cowseg/cowseg/memtable"
 )
 
@@ -15,8 +16,11 @@ import (
 //	and, unless the intent is PlainInsert:
 //	  stale rows, winner, old segment, old row     uvarints
 //	  sequence value of the outcome                uvarint size, bytes
+//	  with flagPartial: how many parts; each one's intent and step     uvarints
 //	  each step: rows×2 + delete, stale rows       uvarints
 //	             its sequence value                uvarint size, bytes
+//	             with flagPartial: 1 if it carries that value, else 0  uvarint
+//	                               the bitmap of its columns           uvarint size, bytes
 //
 // Where a key's row and records lie in the run's files follows from counting the
 // flags of the records before it.
@@ -29,6 +33,7 @@ const (
 	flagTombstone = 1 << 3
 	flagParked    = 1 << 4
 	flagRefused   = 1 << 5
+	flagPartial   = 1 << 6 // it is of a load of partial rows
 	flagSame      = 1 << 7
 )
 
@@ -41,6 +46,8 @@ func flagIf(set bool, flag byte) byte {
 
 // Records builds the intents of a run. The zero value is empty.
 type Records struct {
+	PartialRows bool // they are of such a load
+
 	data     []byte // pooled
 	record   []byte // the one being built
 	segments []string
@@ -51,13 +58,17 @@ type Records struct {
 func (rs *Records) Add(key []byte, in *Intent) {
 	flags := byte(in.Effect) | flagIf(in.Inherits, flagInherits) | flagIf(in.Tombstone, flagTombstone) |
 		flagIf(in.Parked, flagParked) | flagIf(in.Refused, flagRefused) | flagIf(in.Same, flagSame)
+	flags |= flagIf(rs.PartialRows, flagPartial)
 	record := append(rs.record[:0], flags)
 	record = appendSized(record, key)
 	if !in.isPlain() {
 		record = appendNumbers(record, in.Stale, in.Winner, rs.segmentNumber(in.Old.Segment), int(in.Old.Row))
 		record = appendSized(record, in.Sequence)
-		for _, step := range in.Steps {
-			record = appendStep(record, step)
+		if rs.PartialRows {
+			record = appendParts(record, in.Parts)
+		}
+		for i := range in.Steps {
+			record = appendStep(record, &in.Steps[i], rs.PartialRows)
 		}
 	}
 	rs.record = record
@@ -82,13 +93,27 @@ func (rs *Records) segmentNumber(name string) int {
 // of old rows, which the records name by position. It leaves rs empty.
 func (rs *Records) Take() (data []byte, segments []string) {
 	taken := *rs
-	*rs = Records{}
+	*rs = Records{PartialRows: rs.PartialRows}
 	return taken.data, taken.segments
 }
 
-func appendStep(dst []byte, step memtable.Step) []byte {
+func appendStep(dst []byte, step *memtable.Step, partial bool) []byte {
 	dst = appendNumbers(dst, step.Rows*2+int(flagIf(step.Delete, 1)), step.Stale)
-	return appendSized(dst, step.Sequence)
+	dst = appendSized(dst, step.Sequence)
+	if partial {
+		columns := columnset.Bitmap(step.Columns)
+		dst = appendNumbers(dst, int(flagIf(step.Carries, 1)), len(columns))
+		dst = append(dst, columns...)
+	}
+	return dst
+}
+
+func appendParts(dst []byte, parts []Part) []byte {
+	dst = appendNumbers(dst, len(parts))
+	for _, part := range parts {
+		dst = appendNumbers(dst, part.Intent, part.Step)
+	}
+	return dst
 }
 
 func appendSized(dst, b []byte) []byte {
@@ -119,6 +144,22 @@ func (r Record) Effect() Effect { return Effect(r[0] & effectMask) }
 // Parked returns that of the intent, without decoding it.
 func (r Record) Parked() bool { return r[0]&flagParked != 0 }
 
+// ParkedRows returns how many rows were kept aside for the intent.
+func (r Record) ParkedRows() (rows uint32) {
+	if !r.Parked() {
+		return 0
+	}
+	if r[0]&flagPartial == 0 {
+		return 1
+	}
+	for _, steps := r.Decode(nil); steps.More(); {
+		if !steps.Next().Columns.IsEmpty() {
+			rows++
+		}
+	}
+	return rows
+}
+
 // Refused returns that of the intent, without decoding it.
 func (r Record) Refused() bool { return r[0]&flagRefused != 0 }
 
@@ -129,9 +170,10 @@ func (r Record) Key() []byte {
 }
 
 // oneWrite is the steps of PlainInsert.
-var oneWrite = Steps{appendStep(nil, PlainInsert.Steps[0])}
+var oneWrite = Steps{rest: appendStep(nil, &PlainInsert.Steps[0], false)}
 
-// Decode returns the intent, and apart from it its steps. Both point into r.
+// Decode returns the intent, and apart from it its steps. Both point into r. Of its parts it has
+// only the ids, and without segments it has no name for that of the old row.
 func (r Record) Decode(segments []string) (Intent, Steps) {
 	var in Intent
 	in.Effect = r.Effect()
@@ -147,14 +189,27 @@ func (r Record) Decode(segments []string) (Intent, Steps) {
 	}
 	in.Stale = rest.number()
 	in.Winner = rest.number()
-	in.Old.Segment = segments[rest.number()]
+	if number := rest.number(); segments != nil {
+		in.Old.Segment = segments[number]
+	}
 	in.Old.Row = uint32(rest.number())
 	in.Sequence = rest.sized()
-	return in, Steps{rest}
+	partial := r[0]&flagPartial != 0
+	if partial {
+		in.Parts = make([]Part, rest.number())
+		for i := range in.Parts {
+			in.Parts[i].Intent = rest.number()
+			in.Parts[i].Step = rest.number()
+		}
+	}
+	return in, Steps{rest: rest, partial: partial}
 }
 
 // Steps are those of a record, decoded one at a time.
-type Steps struct{ rest fields }
+type Steps struct {
+	rest    fields
+	partial bool
+}
 
 // More reports whether a step is left.
 func (s *Steps) More() bool { return len(s.rest) > 0 }
@@ -163,7 +218,12 @@ func (s *Steps) More() bool { return len(s.rest) > 0 }
 func (s *Steps) Next() memtable.Step {
 	rows := s.rest.number()
 	stale := s.rest.number()
-	return memtable.Step{Delete: rows&1 != 0, Rows: rows / 2, Stale: stale, Sequence: s.rest.sized()}
+	step := memtable.Step{Delete: rows&1 != 0, Rows: rows / 2, Stale: stale, Sequence: s.rest.sized()}
+	if s.partial {
+		step.Carries = s.rest.number() != 0
+		step.Columns = columnset.FromBitmap(s.rest.sized())
+	}
+	return step
 }
 
 // fields is the unread part of a record.

@@ -8,6 +8,7 @@ import (
 	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/columnset"
 	"github.com/cowseg/cowseg/internal/keycodec"
 )
 
@@ -32,6 +33,8 @@ type Load struct {
 	Binlog       binlog.Mode
 	// SkipUnchanged means that a write of the stored values is no change.
 	SkipUnchanged bool
+	// PartialRows means that each row has only some of Given. NamesColumns is then true.
+	PartialRows bool
 }
 
 // Rules are what a load means against one version of the table. They are immutable.
@@ -39,16 +42,22 @@ type Rules struct {
 	Load
 	Schema *block.Schema // the table's, with any columns added since the load began
 	Keyed  bool
-	// Partial means that some column is not the load's to change.
+	// Partial means that some column is not the load's to change, or not every row's.
 	Partial bool
 	// CarriesSequence means that the table has a sequence column and the load has not, so
 	// that each row applies and carries the stored value on.
 	CarriesSequence bool
+	// MayCarrySequence means that this holds for some rows at least.
+	MayCarrySequence bool
 
 	horizon         []byte // encoded, as all sequence values are here
 	defaultSequence []byte
 	unfilled        string // a NOT NULL column that a new row would have no value for
 	newRowSize      int    // of the columns that the load lacks, in a new row
+
+	lacksColumns bool // Given is not all of Schema
+	// By their places in Given: all columns, and those for which a new row must be given a value.
+	allGiven, required columnset.Set
 }
 
 // offsetBytes is what a value of no fixed width takes besides its own bytes.
@@ -57,14 +66,18 @@ const offsetBytes = 4
 // NewRules returns the rules of a load for a table with this schema and horizon.
 func NewRules(load Load, schema *block.Schema, horizon column.Value) (*Rules, error) {
 	r := &Rules{
-		Load:    load,
-		Schema:  schema,
-		Keyed:   len(schema.Key()) > 0,
-		Partial: load.NamesColumns && schema.Len() > load.Given.Len(),
+		Load:   load,
+		Schema: schema,
+		Keyed:  len(schema.Key()) > 0,
+
+		lacksColumns: schema.Len() > load.Given.Len(),
 	}
+	r.Partial = load.NamesColumns && r.lacksColumns || load.PartialRows
+	var required []int
 	for i, f := range schema.Fields() {
 		given := load.Given.Index(f.Name) >= 0
-		if !given {
+		needsValue := !f.Nullable && f.Default.IsNull()
+		if !given || load.PartialRows {
 			r.newRowSize += max(f.Type.Width(), offsetBytes) + len(f.Default.String())
 		}
 		if i == schema.Sequence() {
@@ -76,9 +89,16 @@ func NewRules(load Load, schema *block.Schema, horizon column.Value) (*Rules, er
 			r.horizon = keycodec.Sequence(f.Type, horizon)
 			r.defaultSequence = keycodec.Sequence(f.Type, f.Default)
 			r.CarriesSequence = !given
-		} else if !given && !f.Nullable && f.Default.IsNull() && r.unfilled == "" {
+			r.MayCarrySequence = !given || load.PartialRows
+		} else if needsValue && given {
+			required = append(required, load.Given.Index(f.Name))
+		} else if needsValue && r.unfilled == "" {
 			r.unfilled = f.Name
 		}
+	}
+	if load.PartialRows {
+		r.allGiven = columnset.First(load.Given.Len())
+		r.required = columnset.Of(required...)
 	}
 	return r, nil
 }
@@ -141,8 +161,11 @@ func (r *Rules) Refusal(o *Outcome) error {
 		return nil
 	}
 	unfilled := r.unfilled
-	if r.CarriesSequence && len(o.Sequence) == 0 {
-		if f := r.Schema.Field(r.Schema.Sequence()); !f.Nullable {
+	if r.PartialRows && unfilled == "" {
+		unfilled = r.firstUnset(o.Parts)
+	}
+	if r.MayCarrySequence && len(o.Sequence) == 0 {
+		if f := r.Schema.Field(r.Schema.Sequence()); !f.Nullable && !columnsOf(o.Parts).Has(r.Given.Sequence()) {
 			unfilled = f.Name
 		}
 	}
@@ -153,9 +176,10 @@ func (r *Rules) Refusal(o *Outcome) error {
 }
 
 // PossibleRefusal returns why some version of the table could refuse a write, or nil if none
-// could. The worst version for a write is one that holds nothing for its key.
-func (r *Rules) PossibleRefusal() error {
-	return r.Refusal(&Outcome{Effect: Inserted, Sequence: r.defaultSequence})
+// could. The worst version for a write is one that holds nothing for its key. In a load of
+// partial rows, inEveryWrite is the columns that all writes have.
+func (r *Rules) PossibleRefusal(inEveryWrite columnset.Set) error {
+	return r.Refusal(&Outcome{Effect: Inserted, Sequence: r.defaultSequence, Parts: []Part{{Columns: inEveryWrite}}})
 }
 
 // DescribeKey returns an encoded key as a person would write it.

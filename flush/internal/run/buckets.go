@@ -46,6 +46,9 @@ func (b *Bucket) AppendSteps(dst []memtable.Step, key int) []memtable.Step {
 	return b.all.AppendSteps(dst, b.from+key)
 }
 
+// SelectRows implements Rows.
+func (b *Bucket) SelectRows(rows []uint32) (Selection, error) { return b.all.SelectRows(rows) }
+
 // Select implements Rows.
 func (b *Bucket) Select(keys []uint32) (Selection, error) {
 	numbers := bufpool.Get[uint32](len(keys))

@@ -102,7 +102,7 @@ func (e *Env) encodesTwice() bool { return e.copiesAfterImages() && !e.sharesPag
 // GathersAtOnce reports whether a flush copies all its rows into key order before it
 // encodes any. It does if they have to be completed, or if each column is encoded twice.
 func (e *Env) GathersAtOnce() bool {
-	incomplete := e.Rules.Schema.Len() > e.Rules.Given.Len()
+	incomplete := e.Rules.Schema.Len() > e.Rules.Given.Len() || e.Rules.PartialRows
 	return incomplete || e.encodesTwice()
 }
 

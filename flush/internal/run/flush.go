@@ -14,6 +14,8 @@ type Rows interface {
 	Key(key int) []byte
 	AppendSteps(dst []memtable.Step, key int) []memtable.Step
 	Select(keys []uint32) (Selection, error)
+	// SelectRows is called only for partial rows.
+	SelectRows(rows []uint32) (Selection, error)
 }
 
 // Selection is the winning rows of some keys. Its methods are those of [memtable.Selection].
@@ -147,12 +149,11 @@ func (f *Flush) writeGathered(t *sched.Task, p *Plan) error {
 	if len(p.after) == 0 {
 		return p.Write(t, f.Room, nil)
 	}
-	rows, err := f.Rows.Select(p.after)
-	if err != nil {
-		return err
+	numbers := p.after
+	if f.Env.Rules.PartialRows {
+		numbers = p.partRows
 	}
-	given, err := rows.Block()
-	rows.Release()
+	given, err := f.gather(numbers)
 	if err != nil {
 		return err
 	}

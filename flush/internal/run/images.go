@@ -9,7 +9,7 @@ import (
 )
 
 // Write writes the files of a sealed plan. It borrows given, which has the load's columns of
-// each row that the plan writes, and is nil if there is none.
+// each row that the plan writes, or of each of their parts, and is nil if there is none.
 func (p *Plan) Write(t *sched.Task, room *sched.Room, given *block.Block) error {
 	return p.write(t, room, given, nil)
 }
@@ -53,6 +53,9 @@ func (p *Plan) afterImages(given, old *block.Block) (*block.Block, error) {
 	rules := p.env.Rules
 	if !rules.Partial {
 		return given.Share(), nil
+	}
+	if rules.PartialRows {
+		return p.assemble(given, old)
 	}
 	base, err := p.baseRows(old)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/cowseg/cowseg/segment"
 )
 
-// park keeps aside the winning rows of keys, which the segment will not hold. It returns
+// park keeps aside rows that the segment will not hold, as selectRows names them. It returns
 // the name of a scratch segment that has them, or "" if there are none.
 func (f *Flush) park(t *sched.Task, keys []uint32) (string, error) {
 	if len(keys) == 0 {
@@ -46,7 +46,7 @@ func (f *Flush) writeParked(out io.Writer, keys []uint32) (segment.Info, error) 
 	}
 	defer w.Abort()
 	for _, group := range cutRowGroups(len(keys), f.RowSize, segment.DefaultRowGroupRows) {
-		rows, err := f.Rows.Select(keys[group.from:group.to])
+		rows, err := f.selectRows(keys[group.from:group.to])
 		if err != nil {
 			return segment.Info{}, err
 		}

@@ -30,6 +30,10 @@ type Plan struct {
 	inherited []int32     // in a partial update: its place in old, or -1 to start from the defaults
 	carried   [][]byte    // if the load carries sequence values: its value
 
+	// For each part of those rows, in a load of partial rows:
+	parts    []plannedPart
+	partRows []uint32 // in a flush, its row of the memtable
+
 	// For each old row that has to be fetched:
 	old     []resolve.RowID
 	oldKeys [][]byte
@@ -41,12 +45,12 @@ type Plan struct {
 	beforeLinks []binlog.Link // in linked mode
 
 	tombstoneKeys, tombstoneSequences [][]byte
-	parked                            []uint32 // the keys whose rows are kept aside
+	parked                            []uint32 // the rows that are kept aside; see Flush.selectRows
 }
 
 // NewPlan returns an empty plan, which calls key to turn a key's number into the key.
 func (e *Env) NewPlan(key func(number uint32) []byte) *Plan {
-	return &Plan{env: e, run: new(Run), key: key}
+	return &Plan{env: e, run: new(Run), key: key, intents: resolve.Records{PartialRows: e.Rules.PartialRows}}
 }
 
 // HasRoom reports whether room can hold p with one more outcome of this cost. An outcome
@@ -91,7 +95,7 @@ func (p *Plan) Add(number uint32, in *resolve.Intent, stored *resolve.Stored, co
 		p.tombstoneSequences = append(p.tombstoneSequences, in.Sequence)
 	}
 	if in.Parked {
-		p.parked = append(p.parked, number)
+		p.park(number, in)
 	}
 	p.noteBarriers(in)
 }
@@ -143,8 +147,9 @@ func (p *Plan) addRow(number uint32, in *resolve.Intent) {
 			old = int32(len(p.old)) // Add is about to put it there
 		}
 		p.inherited = append(p.inherited, old)
+		p.addParts(in.Parts)
 	}
-	if p.env.Rules.CarriesSequence {
+	if p.env.Rules.MayCarrySequence {
 		p.carried = append(p.carried, in.Sequence)
 	}
 }

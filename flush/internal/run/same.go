@@ -21,7 +21,7 @@ type Update struct {
 
 // FindSame reports for each update, in key order, whether it would write just what is stored. It
 // compares as many at a time as fit the room. given returns the load's columns of the updates from
-// one place up to another, as a block that FindSame releases.
+// one place up to another, or of their parts, as a block that FindSame releases.
 func (e *Env) FindSame(t *sched.Task, room *sched.Room, updates []Update, given func(from, to int) (*block.Block, error)) ([]bool, error) {
 	same := make([]bool, 0, len(updates))
 	for from := 0; from < len(updates); from = len(same) {
@@ -114,12 +114,10 @@ func (f *Flush) findSame(t *sched.Task, first int, found []*resolve.Stored) (sam
 		}
 	}
 	answers, err := f.Env.FindSame(t, f.Room, updates, func(from, to int) (*block.Block, error) {
-		rows, err := f.Rows.Select(numbers[from:to])
-		if err != nil {
-			return nil, err
+		if f.Env.Rules.PartialRows {
+			return f.gather(partRowsOf(updates[from:to]))
 		}
-		defer rows.Release()
-		return rows.Block()
+		return f.gather(numbers[from:to])
 	})
 	for i, isSame := range answers {
 		if isSame {

@@ -29,8 +29,9 @@ const (
 func (e *Env) EachBucket(t *sched.Task, room *sched.Room, buckets []Bucket, bytes, taskBytes int64,
 	write func(t *sched.Task, room *sched.Room, i int, rows Rows) error,
 ) error {
-	// The rows of a huge memtable might not fit the offsets of one column.
-	stages := bytes >= leastStagedBytes && bytes <= int64(limits.Offset())
+	// The rows of a huge memtable might not fit the offsets of one column. A stage has one row for
+	// each key, which will not do for partial rows.
+	stages := bytes >= leastStagedBytes && bytes <= int64(limits.Offset()) && !e.Rules.PartialRows
 	batchKeys := buckets[len(buckets)-1].to
 	if stages {
 		batchKeys = batchKeys/batchesPerMemtable + 1

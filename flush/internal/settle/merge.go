@@ -15,7 +15,7 @@ type place struct {
 	intent uint32 // its own number
 	after  uint32 // its row in the segment, which is also that of its after image
 	before uint32 // its place among the before images
-	parked uint32 // its row among those kept aside
+	parked uint32 // its first row among those kept aside
 }
 
 // pass moves p past an intent.
@@ -27,9 +27,7 @@ func (p *place) pass(record resolve.Record, rules *resolve.Rules) {
 	if rules.LogsBefore(record.Effect()) {
 		p.before++
 	}
-	if record.Parked() {
-		p.parked++
-	}
+	p.parked += record.ParkedRows()
 }
 
 // A cursor reads the intents of one run in order.

@@ -16,6 +16,7 @@ type redo struct {
 	keys        [][]byte
 	winners     []resolve.RowID // the rows to write, in the load's own files
 	winnerBytes int
+	rows        int // that it writes, each from one winner or from several parts
 }
 
 func (d *redo) release() {
@@ -25,36 +26,58 @@ func (d *redo) release() {
 	*d = redo{}
 }
 
-// winningRow returns where the row that v writes lies, in the load's own files.
-func (r *repair) winningRow(v *verdict) resolve.RowID {
-	winner := &v.entries[v.intent.Winner]
-	source := r.state.Runs[winner.run]
-	if winner.intent.Parked {
-		return resolve.RowID{Segment: source.Parked, Row: winner.place.parked}
+// appendWinners appends where the row that v writes lies in the load's own files, or each of its parts.
+func (r *repair) appendWinners(rows []resolve.RowID, v *verdict) []resolve.RowID {
+	if !r.Env.Rules.PartialRows {
+		return append(rows, r.rowOf(&v.entries[v.intent.Winner], 0))
 	}
-	return resolve.RowID{Segment: source.SegmentName, Row: winner.place.after}
+	for _, part := range v.intent.Parts {
+		rows = append(rows, r.rowOf(&v.entries[part.Intent], part.Step))
+	}
+	return rows
+}
+
+// rowOf returns where the values of a memtable's intent lie. Of partial rows, it is those of one step.
+func (r *repair) rowOf(e *entry, step int) resolve.RowID {
+	source := r.state.Runs[e.run]
+	if e.intent.Parked {
+		return resolve.RowID{Segment: source.Parked, Row: e.place.parked + uint32(step)}
+	}
+	return resolve.RowID{Segment: source.SegmentName, Row: e.place.after}
 }
 
 // sizeWinners sets the rowSize of each verdict whose row is to be written anew.
 func (r *repair) sizeWinners(verdicts []verdict) error {
 	var redone []*verdict
-	var rows []resolve.RowID
 	for i := range verdicts {
 		if v := &verdicts[i]; v.keeper == nil && v.intent.Effect.WritesRow() {
 			redone = append(redone, v)
-			rows = append(rows, r.winningRow(v))
 		}
 	}
-	if len(rows) == 0 {
+	return r.sizeRows(redone)
+}
+
+// sizeRows sets the rowSize of verdicts that write a row.
+func (r *repair) sizeRows(verdicts []*verdict) error {
+	if len(verdicts) == 0 {
 		return nil
+	}
+	var rows []resolve.RowID
+	var owners []*verdict // of each row
+	for _, v := range verdicts {
+		v.rowSize = 0
+		rows = r.appendWinners(rows, v)
+		for len(owners) < len(rows) {
+			owners = append(owners, v)
+		}
 	}
 	return r.Task.Wait(func() error {
 		sizes, err := rowfetch.Sizes(r.Task.Context(), r.Own, rows, r.Env.Rules.Given)
 		if err != nil {
 			return fmt.Errorf("sizing rows: %w", err)
 		}
-		for i, v := range redone {
-			v.rowSize = sizes[i]
+		for i, v := range owners {
+			v.rowSize += sizes[i]
 		}
 		return nil
 	})
@@ -71,6 +94,9 @@ func (r *repair) addRedo(v *verdict) error {
 	if intent.Effect.WritesRow() {
 		cost += 2 * v.rowSize
 	}
+	if len(intent.Parts) > 0 {
+		cost += v.rowSize // the row that is put together from them
+	}
 	if d.plan != nil && !d.plan.HasRoom(r.Room, cost) {
 		if err := r.writeRedo(); err != nil {
 			return err
@@ -81,8 +107,9 @@ func (r *repair) addRedo(v *verdict) error {
 	}
 
 	if intent.Effect.WritesRow() {
-		d.winners = append(d.winners, r.winningRow(v))
+		d.winners = r.appendWinners(d.winners, v)
 		d.winnerBytes += int(v.rowSize)
+		d.rows++
 	}
 	// The batch that the key and the sequence value point into is about to be reused.
 	d.keys = append(d.keys, bytes.Clone(v.key))
@@ -98,7 +125,7 @@ func (r *repair) writeRedo() error {
 		return nil
 	}
 	defer d.release()
-	written, err := d.plan.Seal(r.Task, r.Room, d.winnerBytes/max(len(d.winners), 1))
+	written, err := d.plan.Seal(r.Task, r.Room, d.winnerBytes/max(d.rows, 1))
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ type Saved struct {
 	Divided   bool // into tablets
 
 	SkipUnchanged bool `json:",omitempty"`
+	PartialRows   bool `json:",omitempty"`
 
 	Rows       int64    // that the load was given
 	RepairRoom int64    // the bytes of memory that a repair may ask for

@@ -16,7 +16,7 @@ type verdict struct {
 
 	intent  resolve.Intent // its Winner counts among entries
 	keeper  *entry         // the one that wrote just that, or nil
-	rowSize int64          // of the winning row, if it is to be written anew
+	rowSize int64          // of the rows that it is made of, if it is to be written anew
 }
 
 // judge fills in the intent of v.
@@ -29,13 +29,16 @@ func (r *repair) judge(v *verdict) error {
 		e := &v.entries[i]
 		var steps resolve.Steps
 		e.intent, steps = e.record.Decode(r.state.Runs[e.run].OldSegments)
+		key.BeginIntent(i)
+		if steps.More() {
+			e.claimRows(i)
+		}
 		for steps.More() {
 			step := steps.Next()
 			applied, err := key.Take(&step)
 			if err != nil {
 				return err
 			}
-			e.intent.Winner = i // what a memtable wrote is its own row
 			if applied {
 				v.intent.Winner = i
 			}
@@ -46,6 +49,14 @@ func (r *repair) judge(v *verdict) error {
 		return rules.Refusal(&v.intent.Outcome)
 	}
 	return nil
+}
+
+// claimRows completes the intent of a memtable, which is its key's ith: what it wrote are its own rows.
+func (e *entry) claimRows(i int) {
+	e.intent.Winner = i
+	for part := range e.intent.Parts {
+		e.intent.Parts[part].Intent = i
+	}
 }
 
 // findKeeper looks for an entry of v whose outputs still count, and are the right ones. Of several,
@@ -78,7 +89,7 @@ func sameOutputs(rules *resolve.Rules, had, want *resolve.Intent) bool {
 	if !bytes.Equal(had.Sequence, want.Sequence) {
 		return false
 	}
-	if want.Effect.WritesRow() && had.Winner != want.Winner {
+	if want.Effect.WritesRow() && (had.Winner != want.Winner || !resolve.SameParts(&had.Outcome, &want.Outcome)) {
 		return false
 	}
 	// The old row may lie elsewhere now. That matters only if its values were used. If they
