@@ -89,11 +89,19 @@ type modelLoad struct {
 }
 
 func (m *modelTable) Begin(ctx context.Context, spec flushtest.LoadOptions) (flushtest.Load, error) {
+	return m.begin(ctx, spec, table.LoadOptions{}), nil
+}
+
+func (m *modelTable) begin(ctx context.Context, spec flushtest.LoadOptions, o table.LoadOptions) modelLoad {
+	o.Columns = spec.Columns
+	o.UpdateOnly = spec.UpdateOnly
+	o.MemtableSize = spec.MemtableSize
+	o.SkipUnchanged = spec.SkipUnchanged
 	handle := m.random.IntN(2)
-	l, err := m.handles[handle].Begin(ctx, table.LoadOptions{Columns: spec.Columns, UpdateOnly: spec.UpdateOnly, MemtableSize: spec.MemtableSize, SkipUnchanged: spec.SkipUnchanged})
+	l, err := m.handles[handle].Begin(ctx, o)
 	require.NoError(m.t, err)
 	m.open[handle]++
-	return modelLoad{l, m, handle}, nil
+	return modelLoad{l, m, handle}
 }
 
 func (l modelLoad) Commit(ctx context.Context) (flushtest.Counts, error) {

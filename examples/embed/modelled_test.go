@@ -62,7 +62,16 @@ func (m *modelled) checkNothingIsLeft() {
 }
 
 func (m *modelled) Begin(_ context.Context, chosen flushtest.LoadOptions) (flushtest.Load, error) {
+	return m.beginChosen(chosen, false)
+}
+
+func (m *modelled) BeginPartialRows(_ context.Context, chosen flushtest.LoadOptions) (flushtest.PartialRowsLoad, error) {
+	return m.beginChosen(chosen, true)
+}
+
+func (m *modelled) beginChosen(chosen flushtest.LoadOptions, partialRows bool) (flushtest.PartialRowsLoad, error) {
 	o := flush.Options{Columns: chosen.Columns, UpdateOnly: chosen.UpdateOnly, MemtableSize: chosen.MemtableSize, SkipUnchanged: chosen.SkipUnchanged}
+	o.PartialRows = partialRows
 	o.Segment.RowGroupRows = m.r.IntN(4)
 	if m.r.IntN(4) == 0 {
 		o.Change = &segment.Options{Codec: segment.Uncompressed}

@@ -45,11 +45,19 @@ func (e *tabletEngine) history() flush.History {
 }
 
 func (e *tabletEngine) Begin(_ context.Context, o flushtest.LoadOptions) (flushtest.Load, error) {
+	return e.begin(o, false)
+}
+
+func (e *tabletEngine) BeginPartialRows(_ context.Context, o flushtest.LoadOptions) (flushtest.PartialRowsLoad, error) {
+	return e.begin(o, true)
+}
+
+func (e *tabletEngine) begin(o flushtest.LoadOptions, partialRows bool) (*tabletLoad, error) {
 	w, err := e.pool.NewWriter(flush.Options{
 		Schema: e.schema, Store: e.store, History: e.history(), Layout: e.layout,
 		Binlog: e.mode, WriteOnce: e.r.IntN(2) == 0,
 		Columns: o.Columns, UpdateOnly: o.UpdateOnly, MemtableSize: o.MemtableSize,
-		SkipUnchanged: o.SkipUnchanged,
+		SkipUnchanged: o.SkipUnchanged, PartialRows: partialRows,
 	})
 	return &tabletLoad{Writer: w, engine: e}, err
 }
