@@ -23,6 +23,7 @@ type inputFlags struct {
 func (f *inputFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&f.Partial, "partial", false, "update only the columns that the input has")
+	flags.BoolVar(&f.PartialRows, "partial-rows", false, "in JSON, each row updates only the columns that it has")
 	flags.BoolVar(&f.Delete, "delete", false, "delete the key of every row")
 	flags.StringVar(&f.DeleteColumn, "delete-column", "", "delete the rows where this `column` is true or 1; it is not stored")
 	flags.BoolVar(&f.FillMissing, "fill-missing", false, "give a column that the input lacks its default, or NULL")
@@ -61,6 +62,8 @@ func (f *inputFlags) options(cmd *cobra.Command) (input.Options, error) {
 		return o, usageErrorf("--header and --no-header contradict each other")
 	case o.Delete && (o.Partial || o.DeleteColumn != ""):
 		return o, usageErrorf("--delete deletes every row, so it goes with neither --partial nor --delete-column")
+	case o.PartialRows && (o.Partial || o.FillMissing || o.Delete):
+		return o, usageErrorf("--partial-rows keeps the columns that each row lacks, so it goes with none of --partial, --fill-missing and --delete")
 	case o.Partial && o.FillMissing:
 		return o, usageErrorf("--partial keeps the missing columns and --fill-missing overwrites them: choose one")
 	case cmd.Flags().Changed("first-year") && (o.FirstYear < 1000 || o.FirstYear > 9900):

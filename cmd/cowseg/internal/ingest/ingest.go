@@ -63,8 +63,9 @@ func Run(ctx context.Context, store storage.Store, req Request) (Result, error) 
 	r := &run{Request: req}
 	r.Input.Reject = r.reject
 	r.Input.Notice = r.notice
+	r.Load.PartialRows = r.Input.PartialRows
 	err := r.existing(ctx, store)
-	if errors.Is(err, table.ErrNotFound) && !r.Input.Partial && !r.Input.Delete {
+	if errors.Is(err, table.ErrNotFound) && r.mayCreate() {
 		err = r.create(ctx, store)
 	}
 	r.result.Notices = slices.Concat(r.Files.notices, condense(r.result.Notices))
@@ -81,6 +82,11 @@ type run struct {
 	// over, since the new attempt meets the same bad rows first.
 	reported int64
 	creating bool // the load is to make the table
+}
+
+// mayCreate reports whether the input can make a table that is missing.
+func (r *run) mayCreate() bool {
+	return !r.Input.Partial && !r.Input.Delete && (!r.Input.PartialRows || r.Design.Key != nil)
 }
 
 func (r *run) notice(text string) {
@@ -242,6 +248,8 @@ func (r *run) copy(ctx context.Context, load *table.Load, f *input.File) error {
 		case err != nil:
 		case r.Input.Delete:
 			err = load.Delete(ctx, batch.Rows)
+		case r.Input.PartialRows:
+			err = load.ApplyPartial(ctx, batch.Rows, batch.Deletes, batch.Absent)
 		case batch.Deletes != nil:
 			err = load.Apply(ctx, batch.Rows, batch.Deletes)
 		default:

@@ -17,6 +17,8 @@ type Batch struct {
 	// Deletes is nil unless Options.DeleteColumn is set. The other columns of a
 	// delete may be NULL, whatever the table declares.
 	Deletes []bool
+	// Absent marks, by column, the rows that lack it. It is nil unless Options.PartialRows is set.
+	Absent map[string][]bool
 }
 
 // Unsequenced counts the rows that have NULL in the table's sequence column.
@@ -28,7 +30,13 @@ func (b Batch) Unsequenced(table *block.Schema) int64 {
 	if i < 0 {
 		return 0
 	}
-	return int64(b.Rows.Column(i).NullCount())
+	nulls := int64(b.Rows.Column(i).NullCount())
+	for _, absent := range b.Absent[b.Rows.Schema().Field(i).Name] {
+		if absent {
+			nulls-- // such a row always applies
+		}
+	}
+	return nulls
 }
 
 // UnsequencedNote explains why the rows that Unsequenced has counted may be stale.
@@ -88,13 +96,14 @@ func (f *File) deliver(p piece, before int64, yield func(Batch, error) bool) boo
 		yield(Batch{}, err)
 		return false
 	}
-	return p.rows == nil || p.rows.Len() == 0 || yield(Batch{p.rows.View(), p.deletes}, nil)
+	return p.rows == nil || p.rows.Len() == 0 || yield(Batch{Rows: p.rows.View(), Deletes: p.deletes, Absent: p.absent}, nil)
 }
 
 // piece is the outcome of a chunk of text or a slice of a record.
 type piece struct {
 	rows    *block.Block
 	deletes []bool
+	absent  map[string][]bool
 	rejects []*Error // in order; Line counts the piece's lines or rows before each
 	height  int      // its lines or rows
 	note    string   // on what its values may mean; only a file's first is passed on

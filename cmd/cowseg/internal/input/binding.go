@@ -49,8 +49,10 @@ func (f *File) bind() error {
 	switch {
 	case o.DeleteColumn != "" && f.table.Index(o.DeleteColumn) >= 0:
 		return f.errorf("", "the delete column %q is a column of the table, but would not be stored", o.DeleteColumn)
-	case (o.Partial || o.Delete || o.DeleteColumn != "") && len(f.table.Key()) == 0:
+	case (o.Partial || o.PartialRows || o.Delete || o.DeleteColumn != "") && len(f.table.Key()) == 0:
 		return f.errorf("", "a table without a key can only be appended to")
+	case o.PartialRows && !f.isJSON():
+		return f.errorf("--partial updates the columns that a whole file has", "only in JSON can each row name its own columns")
 	}
 	b := f.newBinding()
 	f.binding = b
@@ -71,8 +73,9 @@ func (f *File) bind() error {
 		t.plan = f.plan(t, style)
 		f.format.advise(t)
 		if !t.marksDeletes {
-			// A delete need not fill a NOT NULL column.
-			stored = append(stored, block.Field{Name: t.Name, Type: t.Type, Nullable: t.Nullable || o.DeleteColumn != "" && !t.key, ID: t.ID})
+			// Neither a delete nor a partial row need fill a NOT NULL column.
+			mayBeEmpty := !t.key && (o.DeleteColumn != "" || o.PartialRows)
+			stored = append(stored, block.Field{Name: t.Name, Type: t.Type, Nullable: t.Nullable || mayBeEmpty, ID: t.ID})
 		}
 	}
 	b.schema, err = block.NewSchema(stored...)
@@ -157,7 +160,7 @@ func (f *File) checkChosen(b *binding, mustBeInFile bool) error {
 func (f *File) finder(names []string) func(string) int {
 	m := newMatcher(names)
 	chosen := newMatcher(f.opts.Columns)
-	if _, isJSON := f.format.(*jsonFile); isJSON && f.inference != nil {
+	if f.isJSON() && f.inference != nil {
 		m.loose = nil // a key that the sample did not show is a new column
 	}
 	return func(name string) int {

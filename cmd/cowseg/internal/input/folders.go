@@ -179,7 +179,7 @@ func (f *File) mayLeaveOut(t *target) bool {
 	if t.key || t.marksDeletes || f.inference != nil || f.choosesColumns() {
 		return false
 	}
-	return f.opts.Partial || f.opts.Delete || f.opts.FillMissing
+	return f.opts.Partial || f.opts.PartialRows || f.opts.Delete || f.opts.FillMissing
 }
 
 // withFolder returns the converter of a target that has a folder. own converts what the

@@ -34,6 +34,11 @@ func (t *textFile) openJSON(format Format) error {
 	return t.observeSample()
 }
 
+func (f *File) isJSON() bool {
+	_, isJSON := f.format.(*jsonFile)
+	return isJSON
+}
+
 // isByLine reports whether text has an object on each line. A broken line costs one
 // row, while a broken document cannot be read on, so lines win where in doubt.
 func isByLine(text []byte, format Format) bool {
@@ -79,7 +84,7 @@ func (j *jsonFile) match(b *binding) ([]int, error) {
 	for i := range b.all {
 		t := &b.all[i]
 		t.expected = t.key || t.marksDeletes || chosen.find(t.Name) >= 0
-		t.optional = j.opts.Columns == nil || j.opts.FillMissing
+		t.optional = j.opts.Columns == nil || j.opts.FillMissing || j.opts.PartialRows
 	}
 	return nil, j.checkChosen(b, false)
 }
@@ -107,7 +112,7 @@ func (j *jsonFile) describe(i int, c *candidate, style styler) error {
 }
 
 func (j *jsonFile) advise(t *target) {
-	if t.source < 0 && len(j.names) > 0 && j.inference == nil && !t.forDelete && !j.opts.FillMissing {
+	if t.source < 0 && len(j.names) > 0 && j.inference == nil && !t.forDelete && !j.opts.FillMissing && !j.opts.PartialRows {
 		j.noticef("the first rows have no %q, so it takes its default or NULL; --partial would keep the stored values", t.Name)
 	}
 }
@@ -117,8 +122,12 @@ var errAbsentKey = errors.New("the row lacks a key that others have, and a parti
 func (j *jsonFile) parse(s *scratch) piece {
 	g := &s.grid
 	record.JSON{ByLine: j.byLine, Width: len(j.binding.targets), Column: j.targetOf}.Tokenize(g, s.chunk)
-	p := j.newSieve(g.Rows()).run(func(t *target) (*column.Column, []convert.Problem, error) {
+	sieve := j.newSieve(g.Rows())
+	p := sieve.run(func(t *target) (*column.Column, []convert.Problem, error) {
 		s.cells = g.Column(s.cells[:0], t.place)
+		if j.opts.PartialRows {
+			sieve.noteAbsent(t, s.cells)
+		}
 		var absent []convert.Problem
 		if j.opts.Partial && !t.key && !t.marksDeletes {
 			for row, c := range s.cells {

@@ -71,6 +71,7 @@ type Options struct {
 	Zone *time.Location
 
 	Partial       bool   // the load has the key and some of the other columns
+	PartialRows   bool   // each row of JSON has the key and its own columns; see Batch.Absent
 	Delete        bool   // every row is a delete: only key and sequence are read
 	DeleteColumn  string // a boolean column, not stored, that marks the deletes
 	FillMissing   bool   // a column that the input lacks takes its default, or NULL

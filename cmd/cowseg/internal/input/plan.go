@@ -70,7 +70,9 @@ func (f *File) plan(to *target, style styler) *convert.Plan {
 		inferred = f.inference.shapes[to.Name]
 	}
 	p := planTree(to.Type, f.opts.rules(), style, f.shapeOf(to), inferred, f.binding.sampled)
-	p.Default = to.Default
+	if !f.opts.PartialRows { // in which an absent value is for the load to fill in
+		p.Default = to.Default
+	}
 	p.Key = to.key
 	return p
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/cmd/cowseg/internal/input/convert"
+	"github.com/cowseg/cowseg/cmd/cowseg/internal/input/record"
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/limits"
 )
@@ -17,8 +18,9 @@ type sieve struct {
 	rows    int
 	columns []*column.Column
 	deletes []bool
-	bad     []*Error // for each row its first fault; nil until there is one
-	widen   bool     // a value does not fit the types that the sample gave
+	absent  map[string][]bool // see Batch.Absent
+	bad     []*Error          // for each row its first fault; nil until there is one
+	widen   bool              // a value does not fit the types that the sample gave
 }
 
 func (f *File) newSieve(rows int) *sieve { return &sieve{file: f, rows: rows} }
@@ -70,8 +72,27 @@ func (s *sieve) run(converter converter) piece {
 	return s.finish()
 }
 
+// noteAbsent marks the partial rows that lack t. One that lacks its key is left to be rejected.
+func (s *sieve) noteAbsent(t *target, cells []record.Cell) {
+	isAbsent := func(c record.Cell) bool { return c.Kind() == record.Absent }
+	if t.key || t.marksDeletes || t.folder != nil || !slices.ContainsFunc(cells, isAbsent) {
+		return
+	}
+	marks := make([]bool, len(cells))
+	for row, c := range cells {
+		marks[row] = isAbsent(c)
+	}
+	if s.absent == nil {
+		s.absent = make(map[string][]bool)
+	}
+	s.absent[t.Name] = marks
+}
+
 // matters reports whether a row needs its value of t. A delete needs few.
 func (s *sieve) matters(t *target, row int) bool {
+	if marks := s.absent[t.Name]; marks != nil && marks[row] {
+		return false
+	}
 	return s.deletes == nil || t.forDelete || !s.deletes[row]
 }
 
@@ -182,17 +203,19 @@ func (s *sieve) checkKeySize() {
 // finish makes the block, without the rejected rows.
 func (s *sieve) finish() (p piece) {
 	p.deletes = s.deletes
+	p.absent = s.absent
 	if s.bad != nil {
 		keep := make([]bool, s.rows)
-		p.deletes = slices.Clone(s.deletes[:0])
 		for row, e := range s.bad {
 			keep[row] = e == nil
 			if e != nil {
 				e.Line = int64(row)
 				p.rejects = append(p.rejects, e)
-			} else if s.deletes != nil {
-				p.deletes = append(p.deletes, s.deletes[row])
 			}
+		}
+		p.deletes = kept(p.deletes, keep)
+		for name, marks := range p.absent {
+			p.absent[name] = kept(marks, keep)
 		}
 		for i, c := range s.columns {
 			s.columns[i], p.err = column.Filter(c.View(), keep)
@@ -204,4 +227,15 @@ func (s *sieve) finish() (p piece) {
 	}
 	p.rows, p.err = block.Of(s.file.binding.schema, s.columns...)
 	return p
+}
+
+// kept returns the values of the rows that are kept, in the memory of values. Nil stays nil.
+func kept[T any](values []T, keep []bool) []T {
+	out := values[:0]
+	for row, v := range values {
+		if keep[row] {
+			out = append(out, v)
+		}
+	}
+	return out
 }

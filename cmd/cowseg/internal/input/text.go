@@ -57,6 +57,10 @@ func (f *File) openText(r io.Reader, format Format) error {
 	if err := t.peek(cmp.Or(f.opts.chunkSize, sampleSize)); err != nil {
 		return err
 	}
+	// An empty text has no header, but is valid as JSON lines.
+	if f.opts.PartialRows && format == "" && t.sample.Whole && len(bytes.TrimSpace(t.sample.Data)) == 0 {
+		format = JSONLines
+	}
 	if format == JSON || format == JSONLines || format == "" && !stated && looksLikeJSON.Match(t.sample.Data) {
 		return t.openJSON(format)
 	}

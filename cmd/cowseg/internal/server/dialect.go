@@ -43,6 +43,9 @@ func readDialect(header http.Header) (input.Options, error) {
 	inArray := h.flag("strip_outer_array")
 
 	format := h.oneOf("format", "csv", "csv_with_names", "json", "parquet", "arrow")
+	if format != "json" && strings.EqualFold(h.Get("unique_key_update_mode"), flexibleColumns) {
+		h.failf("unique_key_update_mode", "%s needs format: json", flexibleColumns)
+	}
 	switch format {
 	case "parquet", "arrow":
 		o.Format = input.Format(format)

@@ -16,7 +16,7 @@ const maxHeldBytes = 1 << 20
 // wantsGroup reports whether the headers ask for a group, and for nothing that a
 // group cannot honour: its commit has no label, and its rows are whole.
 func (m *meaning) wantsGroup() bool {
-	return m.groupCommit && m.label == "" && !m.partial && !m.twoPhases
+	return m.groupCommit && m.label == "" && !m.partial && !m.partialRows && !m.twoPhases
 }
 
 // heldRows are the rows of a Stream Load that is bound for a group. Rows cannot be

@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	deleteSign    = "__DORIS_DELETE_SIGN__"
-	maxLabelBytes = 1024
-	maxTimeout    = 72 * time.Hour
+	deleteSign      = "__DORIS_DELETE_SIGN__"
+	flexibleColumns = "UPDATE_FLEXIBLE_COLUMNS"
+	maxLabelBytes   = 1024
+	maxTimeout      = 72 * time.Hour
 )
 
 // loadHeaders say what a load means, so they are fixed when it is opened.
@@ -126,6 +127,7 @@ type meaning struct {
 	label        string
 	columns      []string // nil: the table's, or those that the body names
 	partial      bool
+	partialRows  bool // each row names its own columns
 	updateOnly   bool
 	deleteAll    bool
 	deleteColumn string
@@ -157,15 +159,18 @@ func readMeaning(header http.Header) (meaning, error) {
 			h.failf("max_filter_ratio", "%q is not a number from 0 to 1", text)
 		}
 	}
-	switch mode := h.oneOf("unique_key_update_mode", "UPSERT", "UPDATE_FIXED_COLUMNS"); {
+	switch mode := h.oneOf("unique_key_update_mode", "UPSERT", "UPDATE_FIXED_COLUMNS", flexibleColumns); {
 	case mode == "UPSERT" && m.partial:
 		h.failf("unique_key_update_mode", "UPSERT contradicts partial_columns")
 	case mode == "UPDATE_FIXED_COLUMNS":
 		m.partial = true
+	case mode == flexibleColumns: // which overrules partial_columns
+		m.partial = false
+		m.partialRows = true
 	}
 	m.updateOnly = h.oneOf("partial_update_new_key_behavior", "APPEND", "ERROR") == "ERROR"
-	if m.updateOnly && !m.partial {
-		h.failf("partial_update_new_key_behavior", "it needs partial_columns: true")
+	if m.updateOnly && !m.partial && !m.partialRows {
+		h.failf("partial_update_new_key_behavior", "it needs partial_columns: true, or a unique_key_update_mode that updates columns")
 	}
 	// An answer always means durable, so async_mode is sync_mode.
 	groupMode := h.oneOf("group_commit", "sync_mode", "async_mode", "off_mode")
@@ -208,12 +213,18 @@ func (m *meaning) readDeletes(h *headers) {
 		h.failf("merge_type", "MERGE and the delete header go together")
 	case merge != "" && merge != "APPEND" && (m.deleteColumn != "" || m.hiddenSign && m.columns == nil):
 		h.failf("merge_type", "%s cannot be combined with %s", merge, deleteSign)
+	case merge == "DELETE" && m.partialRows:
+		h.failf("merge_type", "DELETE cannot be combined with %s: give a row %s to delete its key", flexibleColumns, deleteSign)
 	case merge == "MERGE" && match == nil:
 		h.failf("delete", "%q is not supported, only COLUMN=1 for a field of 0 or 1 that the table does not store", condition)
 	case merge == "MERGE":
 		m.deleteColumn = match[1] + match[2]
 	case merge == "DELETE":
 		m.deleteAll = true
+	}
+	// Any flexible row may have the sign. Doris takes no header for it there.
+	if m.partialRows && m.deleteColumn == "" {
+		m.deleteColumn = deleteSign
 	}
 }
 
@@ -240,6 +251,9 @@ func hasName(names []string, name string) bool {
 func (m *meaning) check(schema *block.Schema) error {
 	if m.sequence != "" && (schema.Sequence() < 0 || schema.Index(m.sequence) != schema.Sequence()) {
 		return badRequestf("header function_column.sequence_col: %q is not the table's sequence column", m.sequence)
+	}
+	if m.partialRows && len(schema.Key()) == 0 {
+		return badRequestf("header unique_key_update_mode: %s needs a table with a key", flexibleColumns)
 	}
 	if m.namesEveryColumn(schema) {
 		return nil

@@ -162,7 +162,7 @@ func (s *server) readTarget(r *http.Request, oneShot bool) (name string, t *targ
 	}
 	t.schema = t.table.Schema()
 	t.placeHiddenSign(t.schema)
-	t.options = table.LoadOptions{Label: t.label, UpdateOnly: t.updateOnly, MemtableSize: s.MemtableSize}
+	t.options = table.LoadOptions{Label: t.label, UpdateOnly: t.updateOnly, PartialRows: t.partialRows, MemtableSize: s.MemtableSize}
 	return name, t, dialect, t.check(t.schema)
 }
 

@@ -127,6 +127,7 @@ func (s *sender) copyRows(plain io.Reader) error {
 	o.Memory = s.Memory.Open(s.load.ctx, s.Limits.Streams)
 	o.Columns = t.columns
 	o.Partial = t.partial
+	o.PartialRows = t.partialRows
 	o.Delete = t.deleteAll
 	o.DeleteColumn = t.deleteColumn
 	o.DeleteOptional = t.signOptional
@@ -224,6 +225,8 @@ func (s *sender) write(w *table.Load, batch input.Batch) error {
 		return nil // the load will fail, and is read on only to list its bad rows
 	case s.target.deleteAll:
 		return w.Delete(l.ctx, batch.Rows)
+	case s.target.partialRows:
+		return w.ApplyPartial(l.ctx, batch.Rows, batch.Deletes, batch.Absent)
 	case s.target.held == nil:
 		return w.Apply(l.ctx, batch.Rows, batch.Deletes)
 	}

@@ -118,7 +118,7 @@ func TestAHeaderThatCannotBeHonouredIsRefusedByName(t *testing.T) {
 			"trim_double_quotes: true", "format: orc", "format: csv_with_names_and_types", "compress_type: lzo", "Content-Encoding: br",
 			"max_filter_ratio: 2", "max_filter_ratio: NaN", "timeout: 0", "timeout: soon", "skip_lines: -1", "timezone: Mars/Olympus",
 			"merge_type: MERGE", "merge_type: UPSERT", "hidden_columns: __DORIS_SEQUENCE_COL__", "function_column.sequence_col: n",
-			"partial_columns: yes", "unique_key_update_mode: UPDATE_FLEXIBLE_COLUMNS", "enclose: ab", `column_separator: \x1`,
+			"partial_columns: yes", "unique_key_update_mode: UPDATE_SOME_COLUMNS", "enclose: ab", `column_separator: \x1`,
 			"Content-Type: multipart/form-data", "label: " + strings.Repeat("x", 2000),
 		} {
 			name, _, _ := strings.Cut(header, ":")
