@@ -160,11 +160,12 @@ func send(t *testing.T, l *table.Load, columns []string, rows ...string) error {
 		schema = must(schema.Project(columns...))
 	}
 	values, deletes := make([]testkit.Row, len(rows)), make([]bool, len(rows))
+	absent := absentValues(schema, rows)
 	for i, row := range rows {
 		row, deletes[i] = strings.CutPrefix(row, "-")
 		values[i] = make(testkit.Row, schema.Len())
 		for col, text := range strings.Split(row, ",") {
-			if text != "NULL" {
+			if text != "NULL" && text != absentValue {
 				values[i][col] = must(schema.Field(col).Type.Parse(text))
 			}
 		}
@@ -174,6 +175,9 @@ func send(t *testing.T, l *table.Load, columns []string, rows ...string) error {
 		return err
 	}
 	defer b.Release()
+	if absent != nil {
+		return l.ApplyPartial(t.Context(), b.View(), deletes, absent)
+	}
 	return l.Apply(t.Context(), b.View(), deletes)
 }
 

@@ -31,12 +31,14 @@ import (
 var sweptLoads = []struct {
 	rows         []string
 	memtableSize int64
+	partialRows  bool
 }{
 	{rows: numbered("%d,a", 0, 500, 1)},
-	{rows: []string{"1,x", "1,b"}, memtableSize: 1},   // repeats a key across memtables
-	{rows: append(numbered("-%d", 0, 500, 2), "1,c")}, // needs a vector file, and is rebased
-	{rows: []string{"3,d", "-5"}},                     // in format 1, leaves a vector inline for the upgrade to move
-	{rows: []string{"7,e"}},                           // is open across the upgrade
+	{rows: []string{"1,x", "1,b"}, memtableSize: 1},          // repeats a key across memtables
+	{rows: append(numbered("-%d", 0, 500, 2), "1,c")},        // needs a vector file, and is rebased
+	{rows: []string{"3,d", "-5"}},                            // in format 1, leaves a vector inline for the upgrade to move
+	{rows: []string{"7,e"}},                                  // is open across the upgrade
+	{rows: []string{"9,f", "9,_", "7,_"}, partialRows: true}, // is rebased, to inherit from the load before
 }
 
 func sweptRows(loads int) []string {
@@ -45,7 +47,7 @@ func sweptRows(loads int) []string {
 		for _, row := range load.rows {
 			if key, _, _ := strings.Cut(row, ","); key[0] == '-' {
 				delete(rows, key[1:])
-			} else {
+			} else if !strings.HasSuffix(row, absentValue) {
 				rows[key] = row
 			}
 		}
@@ -107,7 +109,7 @@ type sweptRun struct {
 }
 
 func (r *sweptRun) begin(tab *table.Table, i int) (*table.Load, error) {
-	l, err := tab.Begin(r.t.Context(), table.LoadOptions{Label: fmt.Sprint(i), MemtableSize: sweptLoads[i].memtableSize})
+	l, err := tab.Begin(r.t.Context(), table.LoadOptions{Label: fmt.Sprint(i), MemtableSize: sweptLoads[i].memtableSize, PartialRows: sweptLoads[i].partialRows})
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +166,7 @@ func runSwept(t *testing.T, s sweep, store storage.Store) sweptRun {
 		func() error { v, err := tab.Vacuum(ctx, 0, table.VacuumOptions{}); return acked(v.Version, err) },
 		begin(4),
 		func() error { v, _, err := tab.Upgrade(ctx); return acked(v, err) },
-		commit(4),
+		begin(5), commit(4), commit(5),
 		func() error { _, err := keysAndValues(ctx, tab); return err },
 	} {
 		if r.err = step(); r.err != nil {
