@@ -61,7 +61,7 @@ func (w *Writer) checkPreparable() error {
 	}
 	if refusal := w.first.env.Rules.PossibleRefusal(w.inEveryWrite); refusal != nil {
 		// The refusal has not happened, so errors.Is must not find it.
-		return fmt.Errorf("%w: if a key were gone by its commit, it would fail with %q", ErrNotPreparable, refusal.Error())
+		return fmt.Errorf("%w: if a key were gone by its commit, it would fail: %s", ErrNotPreparable, refusal.Error())
 	}
 	return nil
 }
