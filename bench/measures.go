@@ -33,6 +33,7 @@ func measures() []measure {
 		{"keyed/read-changes", "then updates and one read of their changes, linked against full", 2, nil},
 		{"narrow/random", "the command's load of 10M narrow rows with random keys, against an earlier build, Pebble and DuckDB", 2, measureNarrowLoad},
 		{"narrow/skewed", "the same with skewed, repeating keys, against random ones", 2, nil},
+		{"compaction", "the command's compaction of 1M rows of wide107, against an earlier build", 2, measureCompaction},
 		{"scale/load", "the command's load of 10M rows against 1M: time and peak RSS", 2, measureScale},
 		{"scale/update-1k", "1k updates on the larger table against the smaller", 2, nil},
 		{"tablets/load", "10M rows into 12 months of 128 buckets against a flat table, and in random order", 2, measureTablets},
