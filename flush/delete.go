@@ -52,7 +52,7 @@ type DeleteOptions struct {
 //
 // The Result holds only for a version in which the deleted rows are all still live. Delete knows
 // nothing of keys, and writes no tombstone. In a table with a sequence column an older tombstone of a
-// deleted key counts again, unless a merge has dropped it first.
+// deleted key counts again, unless a merge has dropped it first: see [Uncovers].
 //
 // Delete borrows deletions, which name each segment once at most, and is safe for concurrent use. It
 // encodes on the pool's workers, and waits for its memory in turn with the loads. After an error it has

@@ -102,3 +102,16 @@ func (l Layout) Prune(s *block.Schema, filters []segment.Filter) (mayHold func(T
 	test := router.Prune(filters)
 	return func(t Tablet) bool { return test(t.Partition, t.Bucket) }, nil
 }
+
+// Covers returns a test that is true only if every row which a tablet could hold passes a filter, in
+// a table of schema s. Its segments can then be dropped unread. The test is safe for concurrent use.
+//
+// It goes by the partition alone. For a value of more than 64 bytes it knows only =, in and is not
+// null, and for a time outside the years 0 to 9999 hardly more.
+func (l Layout) Covers(s *block.Schema) (allPass func(Tablet, segment.Filter) bool, err error) {
+	router, err := l.router(s)
+	if err != nil {
+		return nil, err
+	}
+	return func(t Tablet, f segment.Filter) bool { return router.Covers(f, t.Partition) }, nil
+}

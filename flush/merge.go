@@ -24,6 +24,9 @@ type MergeOptions struct {
 	// Schema and Horizon are the table's. Tombstones below the horizon are dropped.
 	Schema  *block.Schema
 	Horizon column.Value
+	// Superseding, unless nil, is the version that the segments are of. A tombstone is then dropped
+	// if its key has a live row anywhere in it, and not only among the segments. See [Uncovers].
+	Superseding History
 	// Segment says how to write the new segments.
 	Segment segment.Options
 	// A new segment ends at MaxRows, or with the row group that takes it to MaxSize bytes.
@@ -169,7 +172,11 @@ func (m *merge) pass(ctx context.Context, inputs []Segment, opts segment.MergeOp
 			return nil, err
 		}
 		defer r.Close()
-		opened[i] = segment.MergeInput{Reader: r, Deleted: s.Deleted}
+		superseded, err := m.supersededOf(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		opened[i] = segment.MergeInput{Reader: r, Deleted: s.Deleted, DeletedTombstones: superseded}
 	}
 	opts.Horizon = m.Horizon
 	opts.Workers = m.pool.workers.Count()

@@ -27,6 +27,8 @@ const (
 type MergeInput struct {
 	Reader  *Reader
 	Deleted RowSet
+	// DeletedTombstones are left out too. They are numbered from 0, as [Reader.Tombstones] yields them.
+	DeletedTombstones RowSet
 }
 
 // Merge writes the live rows of inputs to w, which has had nothing written to it
@@ -303,12 +305,18 @@ func (m *merger) liveRows(ctx context.Context, input int, deleted RowSet) iter.S
 	}
 }
 
-// allTombstones yields the tombstones of f in key order, one to a batch, as schema encodes them.
-func (f *file) allTombstones(ctx context.Context, schema *block.Schema) iter.Seq2[*mergeBatch, error] {
+// liveTombstones yields the tombstones of f that are not deleted, in key order, one to a batch, as
+// schema encodes them.
+func (f *file) liveTombstones(ctx context.Context, schema *block.Schema, deleted RowSet) iter.Seq2[*mergeBatch, error] {
 	return func(yield func(*mergeBatch, error) bool) {
 		batch := &mergeBatch{keys: make([][]byte, 1)}
+		var place uint32
 		for run := range f.runs {
 			for t, err := range f.tombstonesIn(ctx, run, schema) {
+				place++
+				if err == nil && deleted.Contains(place-1) {
+					continue
+				}
 				batch.keys[0] = t.Key
 				batch.sequence = t.Sequence
 				if !yield(batch, err) || err != nil {
@@ -341,7 +349,9 @@ func (m *merger) interleave(ctx context.Context, inputs []MergeInput) error {
 	streams := make([]mergeStream, 0, 2*len(m.files))
 	heap := mergeheap.New(cap(streams))
 	for input, f := range m.files {
-		for _, batches := range []iter.Seq2[*mergeBatch, error]{m.liveRows(ctx, input, inputs[input].Deleted), f.allTombstones(ctx, m.w.encoder.schema)} {
+		rows := m.liveRows(ctx, input, inputs[input].Deleted)
+		tombstones := f.liveTombstones(ctx, m.w.encoder.schema, inputs[input].DeletedTombstones)
+		for _, batches := range []iter.Seq2[*mergeBatch, error]{rows, tombstones} {
 			next, stop := iter.Pull2(batches)
 			defer stop()
 			s := mergeStream{input: input, next: next}

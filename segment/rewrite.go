@@ -58,7 +58,7 @@ func Rewrite(ctx context.Context, w *Writer, r *Reader, opts RewriteOptions) (er
 	if opts.DropTombstones {
 		return nil
 	}
-	for t, err := range x.file.allTombstones(ctx, w.encoder.schema) {
+	for t, err := range x.file.liveTombstones(ctx, w.encoder.schema, RowSet{}) {
 		if err == nil {
 			err = m.addTombstone(ctx, t.keys[0], t.sequence)
 		}

@@ -85,6 +85,29 @@ func (t *Table) commitLocked(ctx context.Context, tx *transaction) (*versions.Ve
 	defer t.committing.Release(1)
 	turn := turnTaker{table: t, id: tx.id.String()}
 	defer turn.end(ctx)
+	return t.putUntilWon(ctx, tx, &turn)
+}
+
+// A commitFunc is Table.commit, or its like for a caller that holds the commit lock.
+type commitFunc func(context.Context, *transaction) (*versions.Version, error)
+
+// blockedError is how a plan says that other work must be committed first. The plan is tried again
+// after makeWay, and the handle commits nothing in between that could undo it.
+type blockedError struct {
+	makeWay func(context.Context, commitFunc) error
+}
+
+func (*blockedError) Error() string { return "another commit must come first" }
+
+// putUntilWon is commitLocked once it has the lock.
+func (t *Table) putUntilWon(ctx context.Context, tx *transaction, turn *turnTaker) (*versions.Version, error) {
+	commitFirst := func(ctx context.Context, first *transaction) (*versions.Version, error) {
+		v, err := t.putUntilWon(ctx, first, turn)
+		if err == nil && v.Number()%deltalog.CheckpointInterval == 0 {
+			t.keepHouse(ctx, v)
+		}
+		return v, err
+	}
 	for {
 		// A draft that got no answer is put again as it is: only that shows whether it won.
 		sentBefore := tx.unsettled != nil
@@ -93,6 +116,12 @@ func (t *Table) commitLocked(ctx context.Context, tx *transaction) (*versions.Ve
 				return nil, err
 			}
 			d, err := t.prepare(ctx, tx)
+			if blocked, ok := errors.AsType[*blockedError](err); ok {
+				err = blocked.makeWay(ctx, commitFirst)
+				if err == nil {
+					continue
+				}
+			}
 			if err != nil {
 				return nil, err
 			}

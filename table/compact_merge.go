@@ -22,6 +22,8 @@ type compaction struct {
 	tx     *transaction
 	merges []merge
 	named  atomic.Int64 // files so far
+
+	superseding flush.History // that of flush.MergeOptions
 }
 
 // A merge is that of one group of segments.
@@ -33,19 +35,29 @@ type merge struct {
 // mergeGroups merges each group of v's segments, so many at a time, and commits them all but those
 // that another compaction has overtaken. It returns the bytes that the commit added.
 func (t *Table) mergeGroups(ctx context.Context, v *versions.Version, groups [][]*versions.Segment, atOnce int) (written int64, err error) {
+	return t.newCompaction(v, groups).run(ctx, atOnce, t.commit)
+}
+
+func (t *Table) newCompaction(v *versions.Version, groups [][]*versions.Segment) *compaction {
 	c := &compaction{table: t, base: v, tx: t.begin(OperationCompact, v), merges: make([]merge, len(groups))}
 	for i, group := range groups {
 		c.merges[i].inputs = group
 	}
 	c.tx.plan = c.plan
-	err = parallel.Each(ctx, len(groups), atOnce, func(ctx context.Context, i int) error { return c.write(ctx, &c.merges[i]) })
+	return c
+}
+
+// run does the work of mergeGroups.
+func (c *compaction) run(ctx context.Context, atOnce int, commit commitFunc) (written int64, err error) {
+	t := c.table
+	err = parallel.Each(ctx, len(c.merges), atOnce, func(ctx context.Context, i int) error { return c.write(ctx, &c.merges[i]) })
 	var after *versions.Version
 	if err == nil {
-		after, err = t.commit(ctx, c.tx)
+		after, err = commit(ctx, c.tx)
 	}
 	if err != nil {
 		if c.tx.unsettled == nil {
-			err = errors.Join(err, c.removeOutputs(ctx, v))
+			err = errors.Join(err, c.removeOutputs(ctx, c.base))
 		}
 		return 0, err
 	}
@@ -72,7 +84,8 @@ func (c *compaction) write(ctx context.Context, m *merge) error {
 	t := c.table
 	opts := flush.MergeOptions{
 		Cache: t.cache, Store: t.store, Schema: c.base.Def.Schema, Horizon: c.base.Horizon, Segment: c.base.Def.SegmentOptions(),
-		Name: func(int) string { return deltalog.FileName(deltalog.DataDir, c.tx.id, int(c.named.Add(1)-1)) },
+		Name:        func(int) string { return deltalog.FileName(deltalog.DataDir, c.tx.id, int(c.named.Add(1)-1)) },
+		Superseding: c.superseding,
 	}
 	// Without a key, outputs must stand where their inputs stood, and there may be room for only
 	// one. The plan has kept such a group within the limits, unless it is one segment.

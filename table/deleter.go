@@ -69,6 +69,7 @@ func (x *deleter) resultOn(ctx context.Context, v *versions.Version, load flush.
 	// Take over the change files that are still right.
 	canReuse := x.schema != nil && x.schema.Equal(v.Def.Schema) && x.mode == v.Def.Binlog
 	logged := map[string]loggedRows{}
+	changes := map[string]flush.Change{} // by segment
 	reused := flush.Result{Bitmaps: map[string]segment.RowSet{}}
 	var fresh []flush.Deletion
 	for _, d := range wanted {
@@ -79,7 +80,7 @@ func (x *deleter) resultOn(ctx context.Context, v *versions.Version, load flush.
 			continue
 		}
 		logged[name] = earlier
-		reused.Changes = append(reused.Changes, earlier.change)
+		changes[name] = earlier.change
 		reused.Bitmaps[name] = d.Segment.Deleted.Union(d.Rows)
 		reused.Deleted += int64(d.Rows.Len())
 	}
@@ -94,6 +95,7 @@ func (x *deleter) resultOn(ctx context.Context, v *versions.Version, load flush.
 		return flush.Result{}, err
 	}
 	for i, change := range written.Changes { // each of fresh has one, unless the binlog is off
+		changes[fresh[i].Segment.Name] = change
 		if change.Dropped == nil {
 			logged[fresh[i].Segment.Name] = loggedRows{rows: fresh[i].Rows, change: change}
 		}
@@ -101,7 +103,16 @@ func (x *deleter) resultOn(ctx context.Context, v *versions.Version, load flush.
 	x.keepOnly(logged)
 	x.schema = v.Def.Schema
 	x.mode = v.Def.Binlog
-	return load.With(written.With(reused)), nil
+
+	// The changes are in the order of the deletions, whichever call wrote them.
+	deleted := written.With(reused)
+	deleted.Changes = nil
+	for _, d := range wanted {
+		if change, ok := changes[d.Segment.Name]; ok {
+			deleted.Changes = append(deleted.Changes, change)
+		}
+	}
+	return load.With(deleted), nil
 }
 
 // describe returns those deletions that hide a row, with their segments as the load leaves them.

@@ -300,7 +300,7 @@ func (f *fixture) requireBinlog(since int64, want ...string) {
 		require.NoError(f.t, err)
 		var records [][3]string // key, kind, row
 		for _, file := range c.Changes {
-			r := must(binlog.Open(ctx, f.store, binlog.File{Name: file.Path, Size: file.Size, Records: file.Records}))
+			r := must(binlog.Open(ctx, f.store, f.binlogFile(file)))
 			for b, err := range r.Scan(ctx, binlog.ScanOptions{}) {
 				require.NoError(f.t, err)
 				for i, row := range blockText(b.Block.View()) {

@@ -13,10 +13,11 @@ import (
 // Operation is the kind of a commit.
 type Operation string
 
-// The kinds of commit. Only a load or a repair changes rows.
+// The kinds of commit. Only a load, a delete or a repair changes rows.
 const (
 	OperationCreate  Operation = "create"
 	OperationLoad    Operation = "load"
+	OperationDelete  Operation = "delete"
 	OperationAlter   Operation = "alter"
 	OperationCompact Operation = deltalog.OperationCompact
 	OperationVacuum  Operation = "vacuum"

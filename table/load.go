@@ -182,7 +182,7 @@ func (l *Load) newWriter(ctx context.Context) (*flush.Writer, error) {
 	})
 }
 
-// segmentRowLimit bounds the deletion vectors of a load's segments. A table without a key hides no rows.
+// segmentRowLimit bounds the deletion vectors of a load's segments. A table without a key seldom has any.
 func segmentRowLimit(v *versions.Version) int {
 	if v.Keyed() {
 		return maxSegmentRows

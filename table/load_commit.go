@@ -129,15 +129,19 @@ func (l *Load) planRows(ctx context.Context, d *draft) error {
 	}
 
 	r := l.result
-	d.Label = l.opts.Label
-	d.Source = l.opts.Source
-	d.Offset = l.opts.Offset
+	d.identify(l.opts)
 	d.Counts = deltalog.Counts{Rows: r.Rows, Inserted: r.Inserted, Updated: r.Updated, Deleted: r.Deleted, Stale: r.Stale, Unchanged: r.Unchanged}
+	return d.addResult(r, l.linked)
+}
+
+// identify gives the commit the label and the offset of opts.
+func (d *draft) identify(opts LoadOptions) {
+	d.Label = opts.Label
+	d.Source = opts.Source
+	d.Offset = opts.Offset
 	if d.Source != "" {
 		d.Txns = map[string]int64{deltalog.SourceTxn(d.Source): d.Offset}
 	}
-
-	return d.addResult(r, l.linked)
 }
 
 // addResult adds the files of r and hides its rows. linked says that its change files hold links.

@@ -144,7 +144,7 @@ func (m *modelTable) Records(ctx context.Context) ([]flushtest.Record, error) {
 	require.NoError(m.t, err)
 	var records []flushtest.Record
 	for _, file := range must(f.log().Read(ctx, m.lastLoad)).Changes {
-		r, err := binlog.Open(ctx, f.store, binlog.File{Name: file.Path, Size: file.Size, Records: file.Records})
+		r, err := binlog.Open(ctx, f.store, f.binlogFile(file))
 		require.NoError(m.t, err)
 		for b, err := range r.Scan(ctx, binlog.ScanOptions{Schema: binlog.FileSchema(f.Schema(), r.Mode())}) {
 			require.NoError(m.t, err)

@@ -23,12 +23,16 @@ func (f *rowFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	f.limit = -1
 	flags.Var(names(&f.columns), "columns", "columns to print, in this order (default: all)")
-	flags.StringArrayVar(&f.where, "where", nil, "`condition` such as 'qty >= 3', 'city in (Oslo, Rome)' or 'note is null'; may repeat, and all must hold")
+	f.addWhere(cmd)
 	flags.Var(count(&f.limit), "limit", "most rows to print")
 	flags.Var(choice(&f.output.Format, "format", map[string]output.Format{
 		"table": output.Table, "csv": output.CSV, "jsonl": output.JSONLines, "arrow": output.Arrow,
 	}), "format", "table, csv, jsonl or arrow (default: table on a terminal, else csv)")
 	flags.BoolVar(&f.output.GuardFormulas, "guard-formulas", false, "in csv, put ' before text that a spreadsheet would run as a formula")
+}
+
+func (f *rowFlags) addWhere(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&f.where, "where", nil, "`condition` such as 'qty >= 3', 'city in (Oslo, Rome)' or 'note is null'; may repeat, and all must hold")
 }
 
 func (f *rowFlags) filters(schema *block.Schema) ([]segment.Filter, error) {

@@ -47,6 +47,9 @@ type openLoad struct {
 func (d *driver) step() {
 	s := d.model.schema
 	idle := len(d.open) == 0
+	if d.sometimesDelete() {
+		return
+	}
 
 	// Each case takes the rolls below its bound that the cases above have left.
 	switch roll := d.r.IntN(100); {

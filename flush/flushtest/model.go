@@ -25,12 +25,13 @@ type model struct {
 	mode       binlog.Mode
 	rows       map[string]row
 	tombstones map[string]column.Value
+	deletes    map[string]row // a delete of each key that ever had a tombstone; clones share it
 	horizon    column.Value
 	appended   int // numbers the rows of a table without a key
 }
 
 func newModel(s *block.Schema, mode binlog.Mode) *model {
-	return &model{schema: s, mode: mode, rows: make(map[string]row), tombstones: make(map[string]column.Value)}
+	return &model{schema: s, mode: mode, rows: make(map[string]row), tombstones: make(map[string]column.Value), deletes: make(map[string]row)}
 }
 
 func (m *model) clone() *model {
@@ -113,6 +114,7 @@ func (m *model) apply(o op, partial bool) (key string, applied bool) {
 		m.rows[key] = next
 	} else if sequence >= 0 {
 		m.tombstones[key] = next[sequence]
+		m.deletes[key] = next
 	}
 	return key, true
 }
@@ -178,7 +180,7 @@ func (m *model) records(before, after row) []Record {
 		return []Record{{binlog.UpdateBefore, before}, {binlog.UpdateAfter, after}}
 	case after != nil:
 		return []Record{{binlog.UpdateAfter, after}}
-	case beforeImages:
+	case beforeImages || len(m.schema.Key()) == 0:
 		return []Record{{binlog.Delete, before}}
 	}
 	keyOnly := make(row, len(before))

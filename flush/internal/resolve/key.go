@@ -188,11 +188,15 @@ func (k *Key) Outcome() Outcome {
 }
 
 // Overstates reports whether a tombstone that was written for a key would hold back rows
-// which the key's true outcome lets through. Sequence values only rise, so that takes one
-// which came from the column's default, in a load that carries values on.
-func (r *Rules) Overstates(tombstone []byte, truth *Outcome) bool {
-	fromDefault := r.MayCarrySequence && bytes.Equal(tombstone, r.defaultSequence)
-	return fromDefault && !sequence.Applies(truth.Sequence, r.stateAfter(tombstone, true).sequence)
+// which the key's true outcome, against stored, lets through. A key ends with at least the value of
+// each of the load's own rows. So that takes a load that carries values on: its tombstone has the
+// column's default, or a stored value that a delete without tombstones has since taken away.
+func (r *Rules) Overstates(tombstone []byte, truth *Outcome, stored *Stored) bool {
+	held := truth.Sequence
+	if !truth.WritesAnything() && stored != nil {
+		held = stored.Sequence
+	}
+	return r.MayCarrySequence && !sequence.Applies(held, r.stateAfter(tombstone, true).sequence)
 }
 
 // Difference says what has happened to a key between two versions, as far as that shows without

@@ -119,7 +119,7 @@ func (r *repair) enforce(v *verdict) error {
 		if e.intent.WritesAnything() && !rev.Void.Contains(e.place.intent) {
 			rev.takeBack(r.state.Runs[e.run], rules, e)
 		}
-		if e.intent.Tombstone && !rev.Spoiled && rules.Overstates(e.intent.Sequence, &v.intent.Outcome) {
+		if e.intent.Tombstone && !rev.Spoiled && rules.Overstates(e.intent.Sequence, &v.intent.Outcome, v.stored) {
 			rev.Spoiled = true
 			r.spoiledARun = true
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/filterrange"
 	"github.com/cowseg/cowseg/segment"
 )
 
@@ -22,6 +23,25 @@ func (f File) MayMatch(schema *block.Schema, rows int64, filters []segment.Filte
 		}
 	}
 	return true
+}
+
+// AllMatch reports whether every row of the segment is known to pass all the filters, which
+// must fit schema. rows counts its hidden rows too.
+func (f File) AllMatch(schema *block.Schema, rows int64, filters []segment.Filter) bool {
+	for _, filter := range filters {
+		field := schema.Field(schema.Index(filter.Column))
+		if c, known := f[field.Name]; !known || !c.allMatch(field.Type, rows, filter) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c Column) allMatch(t column.Type, rows int64, filter segment.Filter) bool {
+	if filter.Op == segment.IsNull {
+		return c.Nulls == rows
+	}
+	return c.Nulls == 0 && filterrange.AllPass(t, c.Min, c.Max, filter)
 }
 
 func (c Column) mayMatch(t column.Type, rows int64, filter segment.Filter) bool {

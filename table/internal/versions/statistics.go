@@ -13,19 +13,29 @@ import (
 // MayMatch reports whether the log leaves it possible that a row of s passes the filters,
 // which must fit schema. It reads nothing. The first call with a filter parses the statistics.
 func (s *Segment) MayMatch(schema *block.Schema, filters []segment.Filter) bool {
-	if len(filters) == 0 || s.Statistics == "" {
-		return true
+	return len(filters) == 0 || s.decodedStatistics(schema).MayMatch(schema, s.Rows, filters)
+}
+
+// AllMatch is like MayMatch, but reports whether the log proves that every row of s passes.
+func (s *Segment) AllMatch(schema *block.Schema, filters []segment.Filter) bool {
+	return len(filters) == 0 || s.decodedStatistics(schema).AllMatch(schema, s.Rows, filters)
+}
+
+// decodedStatistics returns nil, which says nothing of any column, if s has none that can be read.
+func (s *Segment) decodedStatistics(schema *block.Schema) filestats.File {
+	if s.Statistics == "" {
+		return nil
 	}
 	stats := s.statistics.Load()
 	if stats == nil {
 		decoded, err := filestats.Decode(schema, s.Statistics)
 		if err != nil {
-			return true // the segment itself gives the right rows, and Verify reports the fault
+			return nil // the segment itself gives the right rows, and Verify reports the fault
 		}
 		stats = &decoded
 		s.statistics.Store(stats)
 	}
-	return stats.MayMatch(schema, s.Rows, filters)
+	return *stats
 }
 
 // MatchStatistics fails unless the log's statistics of f are true of the segment that r reads.
