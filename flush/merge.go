@@ -27,6 +27,8 @@ type MergeOptions struct {
 	// Superseding, unless nil, is the version that the segments are of. A tombstone is then dropped
 	// if its key has a live row anywhere in it, and not only among the segments. See [Uncovers].
 	Superseding History
+	// DropTombstones leaves out every tombstone, as the commit of a load with [Options.Replace] must.
+	DropTombstones bool
 	// Segment says how to write the new segments.
 	Segment segment.Options
 	// A new segment ends at MaxRows, or with the row group that takes it to MaxSize bytes.

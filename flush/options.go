@@ -66,6 +66,12 @@ type Options struct {
 	// so -0 differs from 0, but all NaNs are alike. Such rows are scratch data until Close, since a
 	// Rebase may have to write them after all.
 	SkipUnchanged bool
+	// Replace is for a load that is to be all that the table holds. Its rows come to what they would in
+	// an empty table, so no stored sequence value or tombstone holds one back, and with a key it skips
+	// unchanged rows. The same commit must delete every other row that is not in [Result.Kept], with
+	// [Pool.Delete], and drop every older tombstone, with [MergeOptions.DropTombstones].
+	// The load has whole rows, and neither UpdateOnly nor UnchangedSince.
+	Replace bool
 	// Sorted promises that keys arrive strictly ascending. The rows then skip the memtable:
 	// nothing sorts or folds them, and blocks reach the writers as they are, once there
 	// are MemtableSize bytes of them. A key that breaks the promise fails the load.
@@ -113,6 +119,8 @@ func (o *Options) complete(budget int64) error {
 		return errors.New("MemtableSize, MaxSegmentRows, QueueDepth and MaxTablets cannot be negative")
 	case !slices.Contains([]binlog.Mode{binlog.Full, binlog.After, binlog.Off, binlog.Linked}, o.Binlog):
 		return fmt.Errorf("unknown binlog mode %d", o.Binlog)
+	case o.Replace && (o.Columns != nil || o.PartialRows || o.UpdateOnly || o.UnchangedSince != nil):
+		return errors.New("a load that replaces the table has whole rows, and neither UpdateOnly nor UnchangedSince")
 	case len(o.Schema.Key()) == 0 && (o.UpdateOnly || o.Sorted || o.UnchangedSince != nil):
 		return errors.New("UpdateOnly, Sorted and UnchangedSince need a table with a key")
 	case len(o.Schema.Key()) == 0 && o.SkipUnchanged:
@@ -133,6 +141,7 @@ func (o *Options) complete(budget int64) error {
 		return errors.New("UnchangedSince is not an earlier version of the History: its schema differs")
 	}
 	o.WriteOnce = o.WriteOnce && o.Binlog != binlog.Off || o.Binlog == binlog.Linked
+	o.SkipUnchanged = o.SkipUnchanged || o.Replace && len(o.Schema.Key()) > 0
 	if o.MemtableSize == 0 {
 		o.MemtableSize = memtableSizeFor(o.Layout.Buckets, budget)
 	}

@@ -100,6 +100,7 @@ func (w *Writer) writeToken(ctx context.Context) (string, error) {
 		Packed:     w.files.Packed(),
 		States:     w.settled.states,
 
+		Replace:       w.opts.Replace,
 		SkipUnchanged: w.opts.SkipUnchanged,
 		PartialRows:   w.opts.PartialRows,
 	}
@@ -143,7 +144,7 @@ func (p *Pool) Resume(ctx context.Context, token string, o Options) (*Writer, er
 		return nil, err
 	}
 	w, err := p.NewWriter(Options{
-		Schema: saved.Schema, Columns: saved.Columns, Binlog: saved.Binlog, WriteOnce: saved.WriteOnce,
+		Schema: saved.Schema, Columns: saved.Columns, Binlog: saved.Binlog, WriteOnce: saved.WriteOnce, Replace: saved.Replace,
 		History: &segmentHistory{schema: cmp.Or(o.Schema, saved.Schema)},
 		Store:   o.Store, Segment: o.Segment, Change: o.Change, Name: o.Name, MemtableSize: o.MemtableSize,
 		SkipUnchanged: saved.SkipUnchanged, PartialRows: saved.PartialRows,

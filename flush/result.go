@@ -26,6 +26,8 @@ type Result struct {
 	// Bitmaps has the whole new delete bitmap of each segment of the History in which the
 	// load hides a row.
 	Bitmaps map[string]segment.RowSet `json:"bitmaps"`
+	// Kept has, in a load with [Options.Replace], the rows of the History that it leaves unchanged.
+	Kept map[string]segment.RowSet `json:"kept,omitempty"`
 
 	// Rows counts the rows that were given, and Stale those of them that lost to a
 	// greater sequence value. The others count keys, by their net change.
@@ -89,6 +91,7 @@ func (res Result) clone() Result {
 	res.Segments = slices.Clone(res.Segments)
 	res.Changes = slices.Clone(res.Changes)
 	res.Bitmaps = maps.Clone(res.Bitmaps)
+	res.Kept = maps.Clone(res.Kept)
 	return res
 }
 
@@ -102,6 +105,9 @@ func (w *Writer) resultOf(ctx context.Context, s *settlement) (Result, error) {
 		res.Deleted += state.Tally.Keys[resolve.Deleted]
 		res.Stale += state.Tally.Stale
 		res.Unchanged += state.Tally.Same
+	}
+	if w.opts.Replace {
+		res.Kept = keptBy(s.states)
 	}
 	var err error
 	res.Bitmaps, err = bitmapsOf(ctx, s.states, s.version)
@@ -147,6 +153,17 @@ func (res *Result) addFiles(state *settle.State) {
 			Segments: c.Segments,
 		})
 	}
+}
+
+// keptBy returns the stored rows that states leave unchanged, by segment.
+func keptBy(states []*settle.State) map[string]segment.RowSet {
+	kept := make(map[string]segment.RowSet)
+	for _, state := range states {
+		for name, rows := range state.Tally.Kept {
+			kept[name] = kept[name].Union(rows.RowSet())
+		}
+	}
+	return kept
 }
 
 // bitmapsOf returns the whole new delete bitmap of each segment in which states hide a row.

@@ -143,6 +143,9 @@ func supersededTombstones(ctx context.Context, cache *segment.Cache, name string
 
 // supersededOf returns the tombstones of an input that the merge is to leave out.
 func (m *merge) supersededOf(ctx context.Context, s Segment) (segment.RowSet, error) {
+	if m.DropTombstones {
+		return segment.FirstRows(uint32(s.Tombstones)), nil
+	}
 	h := m.Superseding
 	if h == nil || s.Tombstones == 0 {
 		return segment.RowSet{}, nil

@@ -124,6 +124,7 @@ func (p *Pool) NewWriter(o Options) (*Writer, error) {
 func (w *Writer) prepare() error {
 	o := &w.opts
 	load := resolve.Load{Given: w.columns.Given(), NamesColumns: o.Columns != nil, UpdateOnly: o.UpdateOnly, Binlog: o.Binlog}
+	load.Replace = o.Replace
 	load.SkipUnchanged = o.SkipUnchanged
 	if o.PartialRows {
 		load.PartialRows = true

@@ -13,11 +13,13 @@ import (
 // Operation is the kind of a commit.
 type Operation string
 
-// The kinds of commit. Only a load, a delete or a repair changes rows.
+// The kinds of commit. Only a load, a delete, a replace, a restore or a repair changes rows.
 const (
 	OperationCreate  Operation = "create"
 	OperationLoad    Operation = "load"
 	OperationDelete  Operation = "delete"
+	OperationReplace Operation = "replace"
+	OperationRestore Operation = "restore"
 	OperationAlter   Operation = "alter"
 	OperationCompact Operation = deltalog.OperationCompact
 	OperationVacuum  Operation = "vacuum"
@@ -37,6 +39,8 @@ type Commit struct {
 	Offset    int64     `json:"offset"` // of Source
 	// Prepared is the ID of the prepared load that this version prepares, commits or aborts.
 	Prepared int64 `json:"prepared,omitempty"`
+	// Restored is the version whose rows a restore has brought back.
+	Restored int64 `json:"restored,omitempty"`
 
 	Rows     int64 `json:"rows"` // given to the load
 	Inserted int64 `json:"inserted"`
@@ -50,7 +54,7 @@ type Commit struct {
 func newCommit(i deltalog.Info) Commit {
 	return Commit{
 		Version: i.Version, Time: i.Time(), Operation: Operation(i.Operation),
-		Label: i.Label, Source: i.Source, Offset: i.Offset, Prepared: i.Prepared.ID,
+		Label: i.Label, Source: i.Source, Offset: i.Offset, Prepared: i.Prepared.ID, Restored: i.Restored,
 		Rows: i.Counts.Rows, Inserted: i.Counts.Inserted, Updated: i.Counts.Updated, Deleted: i.Counts.Deleted, Stale: i.Counts.Stale,
 		Unchanged: i.Counts.Unchanged,
 	}

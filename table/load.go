@@ -36,6 +36,10 @@ type LoadOptions struct {
 	// SkipUnchanged neither writes nor logs a key for which the load comes to the row that the table
 	// holds at the commit. See [flush.Options.SkipUnchanged].
 	SkipUnchanged bool
+	// Replace makes the load all that the table holds after its commit, as if it had gone into an empty
+	// table: every other row is deleted, and every older tombstone goes. With a key, only the differences
+	// are written and logged. It needs format 2 and whole rows, and neither UpdateOnly nor UnchangedSince.
+	Replace bool
 	// UnchangedSince, unless nil, is the snapshot from which the load's rows were worked out.
 	// Commit fails with flush.ErrConflict if the table no longer holds what the snapshot does for
 	// a key that the load writes or deletes; see [flush.Options.UnchangedSince]. The snapshot must
@@ -90,6 +94,7 @@ type Load struct {
 	basis     *versions.Version // the version on which result can be committed; nil if it needs a rebase
 	committed *Commit
 	prepared  *Prepared
+	replacer  *replacer // nil unless the load replaces the table
 	closed    bool
 }
 
@@ -173,13 +178,25 @@ func (l *Load) newWriter(ctx context.Context) (*flush.Writer, error) {
 		return nil, err
 	}
 	l.linked = v.Def.Binlog == binlog.Linked
-	return t.opts.Pool.NewWriter(flush.Options{
+	if l.opts.Replace {
+		if err := l.turnToReplace(); err != nil {
+			return nil, err
+		}
+	}
+	opts := t.writerOptions(v, history, l.opts)
+	opts.Name = l.tx.fileName
+	opts.UnchangedSince = read
+	return t.opts.Pool.NewWriter(opts)
+}
+
+// writerOptions returns those of a load on v, but for Name and UnchangedSince.
+func (t *Table) writerOptions(v *versions.Version, history flush.History, o LoadOptions) flush.Options {
+	return flush.Options{
 		Schema: v.Def.Schema, Store: t.store, History: history, Binlog: v.Def.Binlog, Segment: v.Def.SegmentOptions(),
-		Columns: l.opts.Columns, UpdateOnly: l.opts.UpdateOnly, Sorted: l.opts.Sorted, MemtableSize: l.opts.MemtableSize,
-		Layout: v.Def.Layout, MaxTablets: l.opts.MaxTablets, MaxSegmentRows: segmentRowLimit(v),
-		WriteOnce: v.Format() == deltalog.Format2, Name: l.fileName, UnchangedSince: read,
-		SkipUnchanged: l.opts.SkipUnchanged, PartialRows: l.opts.PartialRows,
-	})
+		Layout: v.Def.Layout, MaxSegmentRows: segmentRowLimit(v), WriteOnce: v.Format() == deltalog.Format2,
+		Columns: o.Columns, UpdateOnly: o.UpdateOnly, Sorted: o.Sorted, MemtableSize: o.MemtableSize, MaxTablets: o.MaxTablets,
+		SkipUnchanged: o.SkipUnchanged, PartialRows: o.PartialRows, Replace: o.Replace,
+	}
 }
 
 // segmentRowLimit bounds the deletion vectors of a load's segments. A table without a key seldom has any.
@@ -225,7 +242,8 @@ func (l *Load) unpin() {
 	}
 }
 
-func (l *Load) fileName(kind flush.FileKind, n int) string {
+// fileName names a file that package flush writes for the transaction.
+func (tx *transaction) fileName(kind flush.FileKind, n int) string {
 	dir := deltalog.SpillDir
 	switch kind {
 	case flush.SegmentFile:
@@ -233,7 +251,7 @@ func (l *Load) fileName(kind flush.FileKind, n int) string {
 	case flush.ChangeFile:
 		dir = deltalog.ChangeDir
 	}
-	return deltalog.FileName(dir, l.tx.id, n)
+	return deltalog.FileName(dir, tx.id, n)
 }
 
 // ID returns the load's unique id, which its files and its commit carry.
@@ -340,6 +358,11 @@ func (l *Load) Close() error {
 	}
 	if l.committed != nil {
 		l.writer.DropToken() // of the prepared load that this commits, or of a Prepare that failed
+	}
+	if l.replacer != nil {
+		// A prepared load names none of the replacer's files: its commit writes its own.
+		inDoubt := l.tx.unsettled != nil && l.tx.operation != OperationPrepare
+		l.replacer.removeUnused(context.Background(), l.committed != nil || inDoubt)
 	}
 	err := l.writer.Close()
 	t := l.table

@@ -47,6 +47,9 @@ func (l *Load) Commit(ctx context.Context) (Commit, error) {
 			return Commit{}, l.explain(ctx, err)
 		}
 	}
+	if err := l.replaceAhead(ctx); err != nil {
+		return Commit{}, l.explain(ctx, err)
+	}
 	v, err := l.commitTransaction(ctx)
 	if err != nil {
 		return Commit{}, err
@@ -90,7 +93,8 @@ func (l *Load) finish(ctx context.Context) error {
 	// A Prepare that failed may have rebased the load. Its files are then durable already, and
 	// it may hide rows of segments that l.begun lacks.
 	neverRebased := l.basis == l.begun
-	if neverRebased && l.tx.early == nil && l.table.versions.Seen().Format() == deltalog.Format2 {
+	// The vectors of a replace are known only once it is finished.
+	if neverRebased && l.replacer == nil && l.tx.early == nil && l.table.versions.Seen().Format() == deltalog.Format2 {
 		if err := l.writeEarlyVectors(ctx); err != nil {
 			return err
 		}
@@ -131,6 +135,9 @@ func (l *Load) planRows(ctx context.Context, d *draft) error {
 	r := l.result
 	d.identify(l.opts)
 	d.Counts = deltalog.Counts{Rows: r.Rows, Inserted: r.Inserted, Updated: r.Updated, Deleted: r.Deleted, Stale: r.Stale, Unchanged: r.Unchanged}
+	if l.replacer != nil {
+		return l.planReplace(ctx, d)
+	}
 	return d.addResult(r, l.linked)
 }
 

@@ -96,6 +96,7 @@ func (m *modelTable) begin(ctx context.Context, spec flushtest.LoadOptions, o ta
 	o.Columns = spec.Columns
 	o.UpdateOnly = spec.UpdateOnly
 	o.MemtableSize = spec.MemtableSize
+	o.Replace = spec.Replace
 	o.SkipUnchanged = spec.SkipUnchanged
 	handle := m.random.IntN(2)
 	l, err := m.handles[handle].Begin(ctx, o)
@@ -109,7 +110,7 @@ func (l modelLoad) Commit(ctx context.Context) (flushtest.Counts, error) {
 	if err == nil {
 		l.owner.lastLoad = c.Version
 	}
-	return flushtest.Counts{Rows: c.Rows, Inserted: c.Inserted, Updated: c.Updated, Deleted: c.Deleted, Stale: c.Stale, Unchanged: c.Unchanged}, err
+	return countsOf(c), err
 }
 
 func (l modelLoad) Close() error {

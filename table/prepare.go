@@ -63,7 +63,7 @@ func (l *Load) Prepare(ctx context.Context, opts PrepareOptions) (Prepared, erro
 	v, err := l.commitTransaction(ctx)
 	if err != nil {
 		if l.tx.unsettled == nil { // no version has the token, so this is an ordinary load again
-			l.tx.operation = OperationLoad
+			l.tx.operation = l.operation()
 			l.tx.plan = l.plan
 		}
 		return Prepared{}, err
@@ -135,6 +135,7 @@ func (p *preparation) plan(ctx context.Context, d *draft) error {
 		Rows:     p.result.Rows,
 		Stale:    p.result.Stale,
 		Linked:   l.linked,
+		Replace:  l.replacer != nil,
 		Token:    p.token,
 	}
 	return nil

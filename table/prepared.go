@@ -143,7 +143,7 @@ func (t *Table) preparedAt(ctx context.Context, v *versions.Version, q preparedQ
 	if err != nil {
 		return Prepared{}, err
 	}
-	if Operation(info.Operation) != OperationLoad {
+	if op := Operation(info.Operation); op != OperationLoad && op != OperationReplace {
 		return newPrepared(info.Prepared, Aborted), nil
 	}
 	committed := newPrepared(info.Prepared, Committed)

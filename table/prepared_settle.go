@@ -56,8 +56,13 @@ func (l *Load) resume(ctx context.Context, id int64) (*flush.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if p.Replace {
+		if err := l.turnToReplace(); err != nil {
+			return nil, err
+		}
+	}
 	def := l.begun.Def
-	w, err := t.opts.Pool.Resume(ctx, p.Token, flush.Options{Schema: def.Schema, Store: t.store, Segment: def.SegmentOptions(), Name: l.fileName})
+	w, err := t.opts.Pool.Resume(ctx, p.Token, flush.Options{Schema: def.Schema, Store: t.store, Segment: def.SegmentOptions(), Name: l.tx.fileName})
 	if errors.Is(err, fs.ErrNotExist) {
 		// Whoever settles the load removes its token.
 		if now, _ := t.versions.Refresh(ctx); now != nil {

@@ -39,7 +39,8 @@ If the table is missing, it is made from the input's columns. If the load fails
 or is interrupted, nothing changes.`,
 		Example: `  cowseg load orders orders.csv --key id
   cowseg load orders prices.jsonl.gz --partial --label prices-2025-03
-  cowseg load orders cancelled.csv --delete`,
+  cowseg load orders cancelled.csv --delete
+  cowseg load customers export.parquet --replace`,
 	}
 	var f loadFlags
 	flags := cmd.Flags()
@@ -50,6 +51,7 @@ or is interrupted, nothing changes.`,
 	flags.BoolVar(&f.prepare, "prepare", false, "make the load durable, but leave it to commit or abort; needs --label")
 	flags.Var(duration(&f.timeout), "timeout", "give up unless the load has committed within this time, such as 12h (default: never; 1d once it is prepared)")
 	flags.BoolVar(&f.load.UpdateOnly, "update-only", false, "fail if a key is new")
+	flags.BoolVar(&f.load.Replace, "replace", false, "make the table exactly the input: delete all other rows, and with a key log only the differences")
 	flags.BoolVar(&f.load.SkipUnchanged, "skip-unchanged", false, "neither write nor log a row that the table has already")
 	flags.Var(count(&f.load.MaxTablets), "max-tablets", "fail if the rows fall into more tablets than this (default 20000)")
 	flags.BoolVar(&f.noFolderColumns, "no-folder-columns", false, "take no column from a folder such as region=eu")
@@ -111,6 +113,10 @@ func (f *loadFlags) request(cmd *cobra.Command, paths []string) (req ingest.Requ
 		return req, usageErrorf("--prepare needs --label, by which commit and abort find the load")
 	case f.prepare && (f.load.Source != "" || f.load.UpdateOnly):
 		return req, usageErrorf("--prepare goes with neither --source nor --update-only, since a later load could fail it")
+	case f.load.Replace && (f.input.Partial || f.input.PartialRows || f.input.Delete || f.load.UpdateOnly):
+		return req, usageErrorf("--replace takes the whole table, so it goes with none of --partial, --partial-rows, --delete and --update-only")
+	case f.load.Replace && f.ratio > 0:
+		return req, usageErrorf("--replace does not go with --max-bad-ratio, since it would delete the stored row of each rejected one")
 	case changed("timeout") && f.timeout == 0:
 		return req, usageErrorf("--timeout needs a time of more than 0")
 	case !(f.ratio >= 0 && f.ratio <= 1): // written so that NaN is refused too
@@ -144,6 +150,8 @@ func (f *loadFlags) explain(ctx context.Context, err error) error {
 		return fmt.Errorf("the load did not commit within its --timeout of %v: nothing was loaded", f.timeout)
 	case ctx.Err() != nil:
 		return errors.New("interrupted: nothing was loaded")
+	case errors.As(err, &bad) && bad.Rejectable() && f.load.Replace:
+		return fmt.Errorf("%w (nothing was loaded)", err)
 	case errors.As(err, &bad) && bad.Rejectable():
 		return fmt.Errorf("%w (nothing was loaded; --max-bad-ratio lets a load go on past bad rows)", err)
 	}

@@ -67,6 +67,28 @@ func TestIndexMembersGiveTheirBeforeAndAfterImages(t *testing.T) {
 	require.Equal(t, 75, changed)
 }
 
+func TestIndexMembersAreReplacedAndRestoredByTheirDifferences(t *testing.T) {
+	dir := t.TempDir()
+	older := realInput(t, "sp500/2024-03-29.csv")
+	newer := realInput(t, "sp500/2026-08-08.csv")
+	requireHolds := func(path, since string) {
+		text, err := os.ReadFile(path)
+		require.NoError(t, err)
+		require.ElementsMatch(t, parseCSV(t, string(text)), parseCSV(t, inProcess(t, "scan", dir)))
+		records := map[string]int{}
+		for _, record := range parseCSV(t, inProcess(t, "changes", dir, "--since", since)) {
+			records[record[8]]++
+		}
+		require.Equal(t, map[string]int{"insert": 48, "update_preimage": 75, "update_postimage": 75, "delete": 48}, records)
+	}
+	const counts = "48 inserted, 75 updated, 48 deleted, 380 unchanged"
+	inProcess(t, "load", dir, older, "--key", "Symbol")
+	require.Contains(t, inProcess(t, "load", dir, newer, "--replace"), counts)
+	requireHolds(newer, "1")
+	require.Contains(t, inProcess(t, "restore", dir, "--version", "1"), counts)
+	requireHolds(older, "2")
+}
+
 func TestPenguinsKeepTheirNumbersAmongNAs(t *testing.T) {
 	dir := t.TempDir()
 	require.Contains(t, inProcess(t, "load", dir, realInput(t, "penguins_raw.csv")), "344 inserted")

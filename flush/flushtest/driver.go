@@ -30,6 +30,7 @@ type driver struct {
 	keys   int   // how many distinct keys the loads draw on
 	sent   int64 // the rows sent so far; sequence values rise with it
 	open   []*openLoad
+	past   []pastVersion // of a RewritingEngine
 }
 
 // An openLoad is a load of the engine, with what the model needs to apply it at its commit.
@@ -47,7 +48,7 @@ type openLoad struct {
 func (d *driver) step() {
 	s := d.model.schema
 	idle := len(d.open) == 0
-	if d.sometimesDelete() {
+	if d.sometimesDelete() || d.sometimesRestore() {
 		return
 	}
 
@@ -129,6 +130,7 @@ func (d *driver) commit(l *openLoad) {
 		}
 		d.model = want.next
 		d.checkRecords(want.records)
+		d.rememberVersion()
 	}
 	d.checkRows("Commit")
 	d.close(l)

@@ -39,6 +39,7 @@ type LoadOptions struct {
 	MemtableSize int64
 
 	SkipUnchanged bool
+	Replace       bool // only for a [RewritingEngine]
 }
 
 // Load is an open load of an [Engine].

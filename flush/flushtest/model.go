@@ -78,14 +78,19 @@ func (m *model) rowOf(o op) row {
 	return values
 }
 
+// appendedKey returns the key of the next row of a table without one. It is padded, so that the order
+// of the keys is the order of arrival.
+func (m *model) appendedKey() string {
+	m.appended++
+	return fmt.Sprintf("%09d", m.appended)
+}
+
 // apply applies one row to its key. It returns false, and changes nothing, if the row is stale.
 func (m *model) apply(o op, partial bool) (key string, applied bool) {
 	next := m.rowOf(o)
 	key = keyOf(m.schema, next)
 	if key == "" {
-		// Padded, so that the order of the keys is the order of arrival.
-		m.appended++
-		key = fmt.Sprintf("%09d", m.appended)
+		key = m.appendedKey()
 	}
 
 	old, live := m.rows[key]
@@ -132,6 +137,13 @@ type outcome struct {
 func (m *model) load(options LoadOptions, ops []op) outcome {
 	out := outcome{next: m.clone(), records: make(map[string][]Record), counts: Counts{Rows: int64(len(ops))}}
 	touched := make(map[string]bool)
+	if options.Replace {
+		clear(out.next.rows)
+		clear(out.next.tombstones)
+		for key := range m.rows {
+			touched[key] = true
+		}
+	}
 	for _, o := range ops {
 		if key, applied := out.next.apply(o, options.Columns != nil || o.partial); applied {
 			touched[key] = true
@@ -159,7 +171,7 @@ func (m *model) load(options LoadOptions, ops []op) outcome {
 			}
 		case after == nil:
 			out.counts.Deleted++
-		case options.SkipUnchanged && slices.EqualFunc(before, after, column.Value.Equal):
+		case (options.SkipUnchanged || options.Replace) && slices.EqualFunc(before, after, column.Value.Equal):
 			out.counts.Unchanged++
 			continue
 		default:

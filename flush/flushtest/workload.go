@@ -40,6 +40,7 @@ func (d *driver) begin() *openLoad {
 		l.options.SkipUnchanged = d.r.IntN(3) == 0
 		l.deleteShare = oneOf(d.r, 0, 0.2, 0.5, 0.2, 1)
 	}
+	d.sometimesReplace(&l.options)
 
 	// The blocks are nullable throughout, since a delete has only its key and sequence value.
 	fields := slices.DeleteFunc(s.Fields(), func(f block.Field) bool {
@@ -48,7 +49,7 @@ func (d *driver) begin() *openLoad {
 	var err error
 	l.schema, err = shuffledNullable(d.r, fields)
 	must(d.t, "making the schema of a load", err)
-	if !d.beginPartialRows(l) {
+	if l.options.Replace || !d.beginPartialRows(l) {
 		l.Load, err = d.engine.Begin(d.t.Context(), l.options)
 	}
 	must(d.t, "Begin", err)
@@ -143,7 +144,7 @@ func (d *driver) send(l *openLoad) {
 		for _, name := range l.schema.Names() {
 			o.values[name] = d.value(name, key, o.delete, isLong)
 		}
-		if l.options.SkipUnchanged && !o.delete && d.r.IntN(3) > 0 {
+		if (l.options.SkipUnchanged || l.options.Replace) && !o.delete && d.r.IntN(3) > 0 {
 			d.repeatKnownRow(o, &hasLong)
 		}
 		for _, name := range l.schema.Names() {

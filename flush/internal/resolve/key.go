@@ -119,7 +119,15 @@ func (r *Rules) Begin(stored *Stored) Key {
 	if stored != nil {
 		was = r.stateAfter(stored.Sequence, stored.Tombstone)
 	}
-	return Key{rules: r, stored: stored, was: was, now: was}
+	now := was
+	if r.Replace {
+		// The stored value holds nothing back. That of a live row still tells whether the row changes.
+		now.sequence = nil
+		if !was.live {
+			was = now
+		}
+	}
+	return Key{rules: r, stored: stored, was: was, now: now}
 }
 
 // Take takes the key's next step, and reports whether it applied.

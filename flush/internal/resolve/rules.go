@@ -35,6 +35,8 @@ type Load struct {
 	SkipUnchanged bool
 	// PartialRows means that each row has only some of Given. NamesColumns is then true.
 	PartialRows bool
+	// Replace means that no stored sequence value holds a row back, and that tombstones count for nothing.
+	Replace bool
 }
 
 // Rules are what a load means against one version of the table. They are immutable.

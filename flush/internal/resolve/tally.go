@@ -2,22 +2,32 @@ package resolve
 
 // A Tally adds up outcomes. It is plain data, and the zero value is empty.
 type Tally struct {
-	Keys   [Deleted + 1]int64    // by Effect
-	Stale  int64                 // rows
-	Same   int64                 // keys; see Outcome.Same
-	Hidden map[string]*NumberSet // the old rows, by segment
+	Keys   [Deleted + 1]int64 // by Effect
+	Stale  int64              // rows
+	Same   int64              // keys; see Outcome.Same
+	Hidden RowsBySegment      // the old rows
+	Kept   RowsBySegment      `json:",omitempty"` // the rows of the keys that are the same
 }
 
-func (t *Tally) hiddenIn(segment string) *NumberSet {
-	rows := t.Hidden[segment]
+// RowsBySegment is a growing set of stored rows. The zero value is empty.
+type RowsBySegment map[string]*NumberSet
+
+func (s *RowsBySegment) in(segment string) *NumberSet {
+	rows := (*s)[segment]
 	if rows == nil {
-		if t.Hidden == nil {
-			t.Hidden = make(map[string]*NumberSet)
+		if *s == nil {
+			*s = make(RowsBySegment)
 		}
 		rows = new(NumberSet)
-		t.Hidden[segment] = rows
+		(*s)[segment] = rows
 	}
 	return rows
+}
+
+func (s *RowsBySegment) addAll(other RowsBySegment) {
+	for segment, rows := range other {
+		s.in(segment).AddAll(*rows)
+	}
 }
 
 // Add counts the outcome of one more key.
@@ -26,9 +36,10 @@ func (t *Tally) Add(o *Outcome) {
 	t.Stale += int64(o.Stale)
 	if o.Same {
 		t.Same++
+		t.Kept.in(o.Old.Segment).Add(o.Old.Row)
 	}
 	if o.Effect.HidesRow() {
-		t.hiddenIn(o.Old.Segment).Add(o.Old.Row)
+		t.Hidden.in(o.Old.Segment).Add(o.Old.Row)
 	}
 }
 
@@ -39,7 +50,6 @@ func (t *Tally) Merge(other *Tally) {
 	}
 	t.Stale += other.Stale
 	t.Same += other.Same
-	for segment, rows := range other.Hidden {
-		t.hiddenIn(segment).AddAll(*rows)
-	}
+	t.Hidden.addAll(other.Hidden)
+	t.Kept.addAll(other.Kept)
 }

@@ -26,6 +26,7 @@ type Saved struct {
 	WriteOnce bool
 	Divided   bool // into tablets
 
+	Replace       bool `json:",omitempty"`
 	SkipUnchanged bool `json:",omitempty"`
 	PartialRows   bool `json:",omitempty"`
 

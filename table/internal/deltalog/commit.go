@@ -43,6 +43,8 @@ type Info struct {
 	Counts    Counts `json:"cowsegCounts,omitzero"`
 	// Prepared is the load that this commit prepares, commits or aborts, if any.
 	Prepared Prepared `json:"cowsegPrepared,omitzero"`
+	// Restored is the version whose rows a restore has brought back.
+	Restored int64 `json:"cowsegRestored,omitempty"`
 	// Rebuilt is set if a repair wrote this commit in the place of one that was lost.
 	Rebuilt Evidence `json:"cowsegRebuilt,omitempty"`
 }

@@ -17,8 +17,9 @@ type Prepared struct {
 	Deadline int64  `json:"deadline"` // Unix milliseconds
 	Rows     int64  `json:"rows"`
 	Stale    int64  `json:"stale,omitempty"`
-	Linked   bool   `json:"linked,omitempty"` // its binlog is, whatever the table's has become
-	Token    string `json:"token"`            // the file that holds its state
+	Linked   bool   `json:"linked,omitempty"`  // its binlog is, whatever the table's has become
+	Replace  bool   `json:"replace,omitempty"` // its commit is to delete all other rows
+	Token    string `json:"token"`             // the file that holds its state
 }
 
 // The operations of the commits that make a load pending, and that give it up.

@@ -208,17 +208,28 @@ func (r *run) commit(ctx context.Context, t *table.Table, load *table.Load) erro
 		r.result.Prepared = &p
 		return err
 	}
-	if r.result.Rows == 0 && !r.creating && r.Load.Label == "" && r.Load.Source == "" {
+	if r.result.Rows == 0 && !r.creating && !r.Load.Replace && r.Load.Label == "" && r.Load.Source == "" {
 		r.result.Version = t.Version()
 		r.notice("there are no rows to load, so no version was made")
 		return nil
 	}
 	c, err := settle(ctx, load.Commit)
 	r.result.count(c)
-	if err == nil {
-		r.adviseCompaction(ctx, t)
+	if err != nil {
+		return err
 	}
-	return err
+	if r.Load.Replace && c.Rows == 0 && c.Deleted > 0 {
+		r.notice(fmt.Sprintf("the input had no rows, so the table is now empty; 'cowseg restore --version %d' undoes that", c.Version-1))
+	}
+	r.adviseCompaction(ctx, t)
+	return nil
+}
+
+// ResultOf returns what a commit did.
+func ResultOf(c table.Commit) Result {
+	result := Result{Rows: c.Rows}
+	result.count(c)
+	return result
 }
 
 func (r *Result) count(c table.Commit) {
@@ -237,9 +248,7 @@ func CommitPrepared(ctx context.Context, t *table.Table, id int64) (Result, erro
 	if settled, ok := errors.AsType[*table.SettledError](err); ok && settled.State == table.Committed {
 		return Result{Version: settled.Version, Duplicate: true}, nil
 	}
-	result := Result{Rows: c.Rows}
-	result.count(c)
-	return result, err
+	return ResultOf(c), err
 }
 
 func (r *run) copy(ctx context.Context, load *table.Load, f *input.File) error {
