@@ -31,7 +31,8 @@ type BackupResult struct {
 //
 // If dest holds an earlier backup, only what is new is copied, and what vacuum has removed since
 // is removed there too. The error is ErrExists if dest holds another table, and ErrDiverged if
-// the backup was written to. Each file is checked once it is copied, and damage is an error.
+// the backup was written to, or is so far behind the oldest commit kept that this cannot be ruled
+// out. Each file is checked once it is copied, and damage is an error.
 //
 // After an error dest holds the earlier backup or the new one, and the next call goes on from
 // the files that were copied.
@@ -51,6 +52,9 @@ func (t *Table) Backup(ctx context.Context, dest storage.Store) (BackupResult, e
 		t.versions.Unpin(v)
 		if errors.As(err, new(*backup.DestinationError)) {
 			return BackupResult{}, withCause(ctx, err)
+		}
+		if t.trimmedSince(ctx, v, err) {
+			continue
 		}
 		if !versions.IsDamage(err) || !t.overtaken(ctx, v) {
 			return BackupResult(result), adviseRepair(withCause(ctx, err))

@@ -189,7 +189,8 @@ func TestABackupKeepsUpWithAVacuumAndWithASettledLoad(t *testing.T) {
 		// The other handle does all that just before the backup opens one of the table's files.
 		var opens atomic.Int64
 		f.store.Hook(func(_ context.Context, c storagetest.Call) storagetest.Fault {
-			if c.Op == storagetest.Open && !strings.HasPrefix(c.Name, "_delta_log/") && opens.Add(1) == int64(round) {
+			inLog := strings.HasPrefix(c.Name, "_delta_log/") || c.Name == logStartName
+			if c.Op == storagetest.Open && !inLog && opens.Add(1) == int64(round) {
 				overtake()
 			}
 			return storagetest.Fault{}

@@ -128,7 +128,7 @@ func (t *Table) putUntilWon(ctx context.Context, tx *transaction, turn *turnTake
 			tx.unsettled = d
 		}
 		d := tx.unsettled
-		err := t.log.Put(ctx, d.Version, d.ID, d.encoded)
+		err := t.log.Append(ctx, d.result.Metadata.ID, d.Info, d.encoded)
 		lostRace := errors.Is(err, deltalog.ErrConflict)
 		switch {
 		case err == nil:

@@ -36,7 +36,8 @@ var (
 	// for orphans. Its files may be gone, so it cannot commit.
 	ErrOverdue = errors.New("begun before vacuum's cut-off for unfinished work")
 	// ErrUnknownOutcome means that the store did not say whether it took a
-	// commit. The commit's files are kept in case it did.
+	// commit, or that vacuum has since removed the commits that would tell. The
+	// commit's files are kept in case it did.
 	ErrUnknownOutcome = deltalog.ErrUnknownOutcome
 	// ErrCorruptLog means that a file of the log or a deletion vector is
 	// missing, damaged or at odds with the data. The message names the file.

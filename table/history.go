@@ -61,8 +61,9 @@ func newCommit(i deltalog.Info) Commit {
 }
 
 // History yields the commits of the versions (since, until], oldest first.
-// A since of -1 includes version 0, and until may be Latest. Vacuum does not
-// shorten the history. An error is the last thing yielded.
+// A since of -1 begins at the oldest commit kept, and until may be Latest. That commit is version 0,
+// unless a vacuum had a LogRetain, and a range that begins or ends before it gets ErrExpired.
+// An error is the last thing yielded.
 func (t *Table) History(ctx context.Context, since, until int64) iter.Seq2[Commit, error] {
 	return func(yield func(Commit, error) bool) {
 		v, err := t.versions.Refresh(ctx)
@@ -76,6 +77,10 @@ func (t *Table) History(ctx context.Context, since, until int64) iter.Seq2[Commi
 			err = versions.InFuture(max(since, last), v.Number())
 		case since < -1 || last < since:
 			err = fmt.Errorf("(%d, %d] is not a range of versions", since, last)
+		case last < v.LogStart() && since < last:
+			err = deltalog.Trimmed(last, v.LogStart())
+		case since >= 0 && since+1 < v.LogStart() && since < last:
+			err = deltalog.Trimmed(since+1, v.LogStart())
 		case since == -1 && v.Number() == 0:
 			yield(newCommit(v.Head), nil) // version 0 of an unborn table is not in the log
 			return
@@ -84,7 +89,7 @@ func (t *Table) History(ctx context.Context, since, until int64) iter.Seq2[Commi
 			yield(Commit{}, err)
 			return
 		}
-		for info, err := range t.log.Infos(ctx, since+1, last) {
+		for info, err := range t.log.Infos(ctx, max(since+1, v.LogStart()), last) {
 			if err != nil {
 				yield(Commit{}, err)
 				return

@@ -72,6 +72,8 @@ type modelTable struct {
 	open    [2]int  // loads of each handle
 	overdue [2]bool // some of them may be past the retention, with only that handle's pins
 
+	trimmed map[int64]*deltalog.Commit // the commits that were removed during the last load's commit
+
 	lastLoad int64                        // the version that it made
 	seen     map[int64][]testkit.Row      // by version, as compared with the model
 	versions []int64                      // the keys of seen
@@ -106,7 +108,9 @@ func (m *modelTable) begin(ctx context.Context, spec flushtest.LoadOptions, o ta
 }
 
 func (l modelLoad) Commit(ctx context.Context) (flushtest.Counts, error) {
+	stopStalling := l.owner.maybeStall()
 	c, err := l.commitEitherWay(ctx)
+	stopStalling()
 	if err == nil {
 		l.owner.lastLoad = c.Version
 	}
@@ -144,7 +148,7 @@ func (m *modelTable) Records(ctx context.Context) ([]flushtest.Record, error) {
 	_, err := f.Refresh(ctx)
 	require.NoError(m.t, err)
 	var records []flushtest.Record
-	for _, file := range must(f.log().Read(ctx, m.lastLoad)).Changes {
+	for _, file := range m.commitOf(m.lastLoad).Changes {
 		r, err := binlog.Open(ctx, f.store, f.binlogFile(file))
 		require.NoError(m.t, err)
 		for b, err := range r.Scan(ctx, binlog.ScanOptions{Schema: binlog.FileSchema(f.Schema(), r.Mode())}) {
@@ -198,7 +202,7 @@ func (m *modelTable) Maintain(ctx context.Context, _ bool) error {
 			m.overdue[handle] = true
 		}
 		if !m.overdue[1-handle] {
-			f.vacuum(retain)
+			m.vacuum(f, retain)
 		}
 	case 4:
 		_, err := f.Verify(ctx)

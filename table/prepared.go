@@ -139,7 +139,10 @@ func (t *Table) preparedAt(ctx context.Context, v *versions.Version, q preparedQ
 
 	// The load is no longer pending, so the last commit that names it tells why. If that is
 	// still the one that prepared it, its deadline has passed.
-	info, err := t.log.KnownInfo(ctx, last)
+	info, err := t.log.PreparedInfo(ctx, last)
+	if errors.Is(err, ErrExpired) {
+		return Prepared{}, fmt.Errorf("%w: %w", ErrNotPrepared, err)
+	}
 	if err != nil {
 		return Prepared{}, err
 	}

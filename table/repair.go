@@ -175,7 +175,7 @@ func putFence(ctx context.Context, store storage.Store, head *versions.Version, 
 	if err := d.finish(); err != nil {
 		return err
 	}
-	err := deltalog.New(store, slog.New(slog.DiscardHandler)).Put(ctx, d.Version, d.ID, d.encoded)
+	err := deltalog.New(store, slog.New(slog.DiscardHandler)).Append(ctx, head.Metadata.ID, d.Info, d.encoded)
 	if errors.Is(err, deltalog.ErrConflict) {
 		return fmt.Errorf("version %d was committed during the repair, which has changed nothing: "+
 			"stop the table's writers, and run it again", d.Version)

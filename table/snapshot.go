@@ -80,7 +80,8 @@ type Description struct {
 	ID            string           `json:"id"`
 	Format        int              `json:"format"` // 1 or 2; see [Table.Upgrade]
 	Version       int64            `json:"version"`
-	OldestVersion int64            `json:"oldest_version"` // that could be read, as of Version
+	OldestVersion int64            `json:"oldest_version"`          // that could be read, as of Version
+	OldestCommit  int64            `json:"oldest_commit,omitempty"` // that History has, as of Version
 	Definition    Definition       `json:"definition"`
 	Horizon       string           `json:"horizon,omitempty"` // as text
 	Sources       map[string]int64 `json:"sources"`
@@ -104,7 +105,8 @@ type SegmentInfo struct {
 func (s *Snapshot) Describe() Description {
 	v := s.v
 	d := Description{
-		ID: v.Metadata.ID, Format: int(v.Format()), Version: v.Number(), OldestVersion: v.OldestVersion(), Definition: exportDefinition(v.Def),
+		ID: v.Metadata.ID, Format: int(v.Format()), Version: v.Number(), OldestVersion: v.OldestVersion(),
+		OldestCommit: v.LogStart(), Definition: exportDefinition(v.Def),
 		Horizon: v.Def.FormatHorizon(v.Horizon), Sources: v.Sources(), Rows: s.Rows(), Segments: make([]SegmentInfo, 0, v.SegmentCount()),
 	}
 	for f := range v.Segments() {

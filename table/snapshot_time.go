@@ -30,7 +30,11 @@ func (t *Table) SnapshotAsOf(ctx context.Context, moment time.Time) (*Snapshot, 
 	}
 	// The search passes over a commit that is lost, though the moment may belong to it.
 	if version < newest.Number() {
-		if _, err := t.log.ReadInfo(ctx, version+1); err != nil {
+		_, err := t.log.ReadInfo(ctx, version+1)
+		if t.trimmedSince(ctx, newest, err) {
+			return t.SnapshotAsOf(ctx, moment)
+		}
+		if err != nil {
 			return nil, adviseRepair(err)
 		}
 	}

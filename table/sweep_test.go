@@ -354,7 +354,8 @@ func failAt(t *testing.T, s sweep, n int, lasting bool, when storagetest.When) b
 	var mu sync.Mutex
 	var calls int
 	var failed storagetest.Call
-	store.Hook(func(_ context.Context, c storagetest.Call) storagetest.Fault {
+	var afterCommit bool // the call had a deadline, which only the work that outlives a commit's context has
+	store.Hook(func(ctx context.Context, c storagetest.Call) storagetest.Fault {
 		mu.Lock()
 		defer mu.Unlock()
 		if when == storagetest.Before || c.Op != storagetest.Open && c.Op != storagetest.ReadAt {
@@ -362,6 +363,7 @@ func failAt(t *testing.T, s sweep, n int, lasting bool, when storagetest.When) b
 		}
 		if calls == n && failed.N == 0 {
 			failed = c
+			_, afterCommit = ctx.Deadline()
 		} else if !lasting || failed.N == 0 {
 			return storagetest.Fault{}
 		}
@@ -374,6 +376,8 @@ func failAt(t *testing.T, s sweep, n int, lasting bool, when storagetest.When) b
 	// A single fault may pass unreported only where the call is repeated, or
 	// is for a checkpoint or for a file that is no longer needed.
 	absorbed := !lasting && slices.Contains([]storagetest.Op{storagetest.PutIfAbsent, storagetest.Put, storagetest.Remove, storagetest.Abort}, failed.Op)
+	// The reads that confirm a commit or a checkpoint are like its put.
+	absorbed = absorbed || !lasting && afterCommit && (failed.Name == logStartName || strings.HasPrefix(failed.Name, "_delta_log/"))
 	switch {
 	case failed.N == 0:
 		require.NoError(t, r.err)

@@ -300,7 +300,7 @@ func (t *Table) writeVersionZero(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := t.log.Put(ctx, 0, t.versionZero.ID, t.versionZero.encoded); err != nil {
+	if err := t.log.Append(ctx, t.versionZero.result.Metadata.ID, t.versionZero.Info, t.versionZero.encoded); err != nil {
 		return err
 	}
 	t.versions.SetBorn()

@@ -20,6 +20,10 @@ type VacuumOptions struct {
 	// are removed. A load or compaction that has been running for longer fails
 	// with ErrOverdue, in any process. The default is a day.
 	OrphanAge time.Duration
+	// LogRetain, unless nil, has the commit files removed that were superseded longer ago than
+	// this, as in new(30*24*time.Hour). Those of the versions that are kept stay in any case, and
+	// so do labels, offsets and prepared loads. It needs format 2.
+	LogRetain *time.Duration
 	// DryRun reports what would be removed, and changes nothing.
 	DryRun bool
 }
@@ -28,9 +32,10 @@ const defaultOrphanAge = 24 * time.Hour
 
 // VacuumResult says what a vacuum removed.
 type VacuumResult struct {
-	Version       int64    `json:"version"`        // the table's, afterwards
-	OldestVersion int64    `json:"oldest_version"` // that can still be read
-	Files         []string `json:"files"`          // sorted
+	Version       int64    `json:"version"`                 // the table's, afterwards
+	OldestVersion int64    `json:"oldest_version"`          // that can still be read
+	OldestCommit  int64    `json:"oldest_commit,omitempty"` // whose file is kept; see LogRetain
+	Files         []string `json:"files"`                   // sorted
 	Bytes         int64    `json:"bytes"`
 	// Notes say why the vacuum kept files that it was asked to remove, and what to do about that.
 	Notes []string `json:"notes,omitempty"`
@@ -50,8 +55,8 @@ type VacuumResult struct {
 // After an error the table is whole, the result lists what was removed, and
 // the next vacuum removes the rest.
 func (t *Table) Vacuum(ctx context.Context, retain time.Duration, opts VacuumOptions) (VacuumResult, error) {
-	if retain < 0 || opts.OrphanAge < 0 {
-		return VacuumResult{}, errors.New("vacuum's retention and orphan age cannot be negative")
+	if retain < 0 || opts.OrphanAge < 0 || opts.LogRetain != nil && *opts.LogRetain < 0 {
+		return VacuumResult{}, errors.New("vacuum's retentions and orphan age cannot be negative")
 	}
 	ctx, leave, err := t.enter(ctx)
 	if err != nil {
@@ -66,13 +71,33 @@ func (t *Table) Vacuum(ctx context.Context, retain time.Duration, opts VacuumOpt
 	if t.versions.Unborn() {
 		return VacuumResult{}, ErrNotFound
 	}
-	vac := &vacuum{table: t, opts: opts, now: t.nowMilli()}
-	vac.result = VacuumResult{Version: v.Number(), OldestVersion: v.OldestVersion(), Files: []string{}}
-	err = vac.plan(ctx, v, retain)
-	if err == nil {
-		err = vac.run(ctx)
+	if opts.LogRetain != nil {
+		if err := v.RequireFormat2("the removal of old commit files"); err != nil {
+			return VacuumResult{}, err
+		}
+	}
+	vac := &vacuum{table: t, opts: opts, now: t.nowMilli(), found: v.Number()}
+	vac.result.Files = []string{}
+	for {
+		vac.result.Version = v.Number()
+		vac.result.OldestVersion = v.OldestVersion()
+		vac.result.OldestCommit = v.LogStart()
+		vac.result.Notes = nil
+		err = vac.plan(ctx, v, retain)
+		if err == nil {
+			err = vac.run(ctx)
+		}
+		if err == nil {
+			err = vac.trimLog(ctx)
+		}
+		// Another vacuum may have removed commits that this one was reading.
+		if !t.trimmedSince(ctx, v, err) {
+			break
+		}
+		v = t.versions.Seen()
 	}
 	slices.Sort(vac.result.Files)
+	vac.result.Files = slices.Compact(vac.result.Files)
 	return vac.result, withCause(ctx, err)
 }
 
@@ -95,6 +120,7 @@ type vacuum struct {
 	table *Table
 	opts  VacuumOptions
 	now   int64 // Unix milliseconds
+	found int64 // the table's version at that time
 
 	marks          marks
 	kept           *keptFiles

@@ -98,27 +98,27 @@ func (t *Table) unusedFiles(ctx context.Context, v *versions.Version, m marks, k
 		}
 	}
 	if len(young) > 0 {
-		dropped, err := t.droppedFiles(ctx, firstStart, m.oldest)
+		dropped, err := t.droppedFiles(ctx, firstStart, v.LogStart(), m.oldest)
 		if err != nil {
 			return nil, err
 		}
 		unused = append(unused, slices.DeleteFunc(young, func(f storage.Info) bool { return !dropped[f.Name] })...)
 	}
 
-	lastExpired, err := t.log.LastOld(ctx, 0, v.Number(), t.labelExpiry(v))
+	lastExpired, err := t.log.LastOld(ctx, v.LogStart(), v.Number(), t.labelExpiry(v))
 	if err != nil {
 		return nil, err
 	}
-	obsolete, err := t.log.Obsolete(ctx, m.oldest, lastExpired+1)
+	obsolete, err := t.log.Obsolete(ctx, v.LogStart(), m.oldest, lastExpired+1)
 	return append(unused, obsolete...), err
 }
 
 // droppedFiles returns the files that the commits up to version oldest name. It may leave out those
-// that were begun before firstStart. A file that only a lost commit named waits for the orphan age.
-func (t *Table) droppedFiles(ctx context.Context, firstStart, oldest int64) (fileSet, error) {
+// that were begun before firstStart. A file that only a lost or removed commit named waits for the orphan age.
+func (t *Table) droppedFiles(ctx context.Context, firstStart, logStart, oldest int64) (fileSet, error) {
 	// No commit's timestamp is below the start of its files, whichever clocks were wrong. So
 	// here every timestamp is believed, and that bounds how far back to look.
-	before, err := t.log.LastOld(ctx, 0, oldest, deltalog.Expiry{Now: math.MaxInt64, Since: firstStart})
+	before, err := t.log.LastOld(ctx, logStart, oldest, deltalog.Expiry{Now: math.MaxInt64, Since: firstStart})
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ type VerifyResult struct {
 	Rows          int64 `json:"rows"`  // of Version
 }
 
-// Verify reads the whole log and every file of the versions that are kept. It checks
+// Verify reads the log, as far back as it is kept, and every file of the versions that are kept. It checks
 //
 //   - every checksum, and the key order in each segment;
 //   - that checkpoints, file sizes, key bounds and row counts agree with the commits;
@@ -45,6 +45,9 @@ func (t *Table) Verify(ctx context.Context) (VerifyResult, error) {
 		}
 		result, err := verify.Run(ctx, t.store, t.log, t.versions, v)
 		t.versions.Unpin(v)
+		if t.trimmedSince(ctx, v, err) {
+			continue
+		}
 		if errors.Is(err, fs.ErrNotExist) {
 			if now, _ := t.versions.Refresh(ctx); now != nil && now.OldestVersion() > v.OldestVersion() {
 				continue // another handle's vacuum has removed files of the versions being checked

@@ -36,10 +36,15 @@ func (a *app) historyCommand() *cobra.Command {
 		if *prepared {
 			return printPrepared(cmd, t)
 		}
-		since := int64(-1) // so that version 0 is listed too
-		until := t.Version()
-		if limit >= 0 {
-			since = max(since, until-limit)
+		s, err := t.Snapshot(ctx)
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		since := int64(-1) // from the oldest commit kept
+		until := s.Version()
+		if limit >= 0 && until-limit >= s.Describe().OldestCommit {
+			since = until - limit
 		}
 		if wantsJSON(cmd) {
 			return printHistoryJSON(cmd, t.History(ctx, since, until))

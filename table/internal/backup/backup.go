@@ -90,9 +90,9 @@ func (b *Backup) Run(ctx context.Context, head *deltalog.State) (Result, error) 
 
 	b.result.Version = head.Head.Version
 	b.result.OldestVersion = head.OldestVersion()
-	b.result.Commits = head.Head.Version - earlier.Head.Version
+	b.result.Commits = head.Head.Version - max(earlier.Head.Version, head.LogStart()-1)
 	if b.result.Commits > 0 {
-		err := b.destLog.Extend(ctx, b.sourceLog, earlier.Head.Version+1, head.Head.Version)
+		err := b.extendLog(ctx, earlier, head)
 		if errors.Is(err, deltalog.ErrConflict) {
 			err = fmt.Errorf("%w: it was written to meanwhile", ErrDiverged)
 		}
@@ -100,7 +100,10 @@ func (b *Backup) Run(ctx context.Context, head *deltalog.State) (Result, error) 
 			return Result{}, err
 		}
 	}
-	if err := b.mirrorDerived(ctx, head.Head.Version); err != nil {
+	if err := b.trimLog(ctx, head.LogStart()); err != nil {
+		return Result{}, err
+	}
+	if err := b.mirrorDerived(ctx, head.LogStart(), head.Head.Version); err != nil {
 		return Result{}, err
 	}
 
@@ -146,17 +149,19 @@ func (b *Backup) checkLeadsTo(ctx context.Context, earlier, head *deltalog.State
 		if last > head.Head.Version {
 			return fmt.Errorf("%w: it is at version %d, and the table only at %d", ErrDiverged, last, head.Head.Version)
 		}
-		original, err := b.sourceLog.At(ctx, last)
-		if err != nil {
+		if err := b.checkIsVersionOf(ctx, earlier, head); err != nil {
 			return err
-		}
-		// A repair may have rebuilt a commit, and so changed what follows it.
-		if !original.Equal(earlier) {
-			return fmt.Errorf("%w: its version %d is not the table's; back up to a new place", ErrDiverged, last)
 		}
 	}
 	s := earlier
-	for c, err := range b.sourceLog.Commits(ctx, last+1, head.Head.Version) {
+	if start := head.LogStart(); start > max(last, 0) {
+		var err error
+		s, err = b.sourceLog.At(ctx, start)
+		if err != nil {
+			return err
+		}
+	}
+	for c, err := range b.sourceLog.Commits(ctx, s.Head.Version+1, head.Head.Version) {
 		if err != nil {
 			return err
 		}
@@ -173,12 +178,12 @@ func (b *Backup) checkLeadsTo(ctx context.Context, earlier, head *deltalog.State
 
 // mirrorDerived gives the copy the checkpoints and runs of labels that the source has. They are
 // made from the copy's own commits, so damage in the source's cannot spread.
-func (b *Backup) mirrorDerived(ctx context.Context, last int64) error {
-	want, err := b.sourceLog.Derived(ctx, last)
+func (b *Backup) mirrorDerived(ctx context.Context, start, last int64) error {
+	want, err := b.sourceLog.Derived(ctx, start, last)
 	if err != nil {
 		return err
 	}
-	have, err := b.destLog.Derived(ctx, last)
+	have, err := b.destLog.Derived(ctx, start, last)
 	if err != nil {
 		return err
 	}

@@ -11,34 +11,47 @@ import (
 	"slices"
 )
 
-// Audit replays every commit from version 0 to last, trusting no checkpoint,
-// and calls visit with each and the state after it. It returns what is wrong
+// Audit replays every commit from the log's start to last, trusting no checkpoint
+// but the base, and calls visit with each and the state after it. It returns what is wrong
 // with the checkpoints and runs of labels on the way, and the error that
 // stopped it.
-func (l *Log) Audit(ctx context.Context, last int64, visit func(*Commit, *State) error) (problems []error, err error) {
+func (l *Log) Audit(ctx context.Context, start, last int64, visit func(*Commit, *State) error) (problems []error, err error) {
 	checkpoints, err := l.listVersions(ctx, logDir, checkpointSuffix)
 	if err != nil {
 		return nil, err
 	}
 	s := Empty()
+	if start > 0 {
+		s, err = l.readBase(ctx, start)
+		if err != nil {
+			return nil, err
+		}
+		problems, err = l.auditBase(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+	}
 	var labels []Label // since the end of the last run of the longest span
-	for c, err := range l.Commits(ctx, 0, last) {
+	for c, err := range l.Commits(ctx, start, last) {
 		if err != nil {
 			return problems, err
 		}
-		s, err = s.Apply(c)
-		if err != nil {
-			return problems, err
+		inBase := c.Version == s.Head.Version
+		if !inBase {
+			s, err = s.Apply(c)
+			if err != nil {
+				return problems, err
+			}
 		}
-		if label, ok := c.Indexed(); ok {
+		if label, ok := c.Indexed(); ok && !inBase {
 			labels = append(labels, label)
 		}
 		var found []error
 		if _, ok := checkpoints[c.Version]; ok {
 			found = append(found, l.auditCheckpoint(ctx, s))
 		}
-		if span := runSpan(c.Version); span > 0 {
-			found = append(found, l.auditRun(ctx, c.Version, labels))
+		if span := runSpan(c.Version); span > 0 && !inBase {
+			found = append(found, l.auditRun(ctx, start, c.Version, labels))
 			if span == labelSpans[0] {
 				labels = nil
 			}
@@ -77,12 +90,14 @@ func (s *State) Equal(t *State) bool {
 		slices.EqualFunc(slices.Collect(s.Files.All()), slices.Collect(t.Files.All()), func(a, b *File) bool { return reflect.DeepEqual(a, b) })
 }
 
-// auditRun checks that a run holds the newest of labels: older ones may have expired.
-func (l *Log) auditRun(ctx context.Context, last int64, labels []Label) error {
+// auditRun checks that a run holds the newest of labels: older ones may have expired, and
+// those up to the log's start have no commit to be compared with.
+func (l *Log) auditRun(ctx context.Context, start, last int64, labels []Label) error {
 	run, err := l.readRun(ctx, last)
 	if err != nil {
 		return err
 	}
+	run.Labels = slices.DeleteFunc(run.Labels, func(l Label) bool { return l.Version <= start })
 	same := func(indexed, committed Label) bool {
 		// The first release copies no Clock into a run, which only makes a label last longer.
 		indexed.Clock = cmp.Or(indexed.Clock, committed.Clock)

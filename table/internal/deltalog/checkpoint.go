@@ -40,6 +40,32 @@ type pointer struct {
 // Checkpoint writes a checkpoint of s and points to it. An error leaves the
 // table whole, only slower to open.
 func (l *Log) Checkpoint(ctx context.Context, s *State) error {
+	name := checkpointName(s.Head.Version)
+	p, err := l.putCheckpoint(ctx, name, s)
+	if err != nil {
+		return err
+	}
+	// A writer that has stalled must not bring back what vacuum has removed, nor point to it.
+	written, err := l.readStart(ctx)
+	if err != nil {
+		return err
+	}
+	if s.Head.Version < written {
+		return l.store.Remove(ctx, name)
+	}
+	return l.point(ctx, p)
+}
+
+func (l *Log) point(ctx context.Context, p pointer) error {
+	data, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	return l.store.Put(ctx, pointerName, data)
+}
+
+// putCheckpoint writes a checkpoint of s under a name, and returns the pointer to it.
+func (l *Log) putCheckpoint(ctx context.Context, name string, s *State) (pointer, error) {
 	rows := appendTxns([]action{{Protocol: s.Protocol}, {Metadata: s.Metadata}}, s.Txns)
 	for f := range s.Files.All() {
 		rows = append(rows, action{Add: newAddAction(f, false)})
@@ -55,25 +81,19 @@ func (l *Log) Checkpoint(ctx context.Context, s *State) error {
 	if len(s.Pending) > 0 {
 		pending, err := json.Marshal(s.Pending)
 		if err != nil {
-			return err
+			return pointer{}, err
 		}
 		// In base64, no label can be taken for the checksum's marker.
 		options = append(options, parquet.KeyValueMetadata(keyPending, base64.StdEncoding.EncodeToString(pending)))
 	}
 	var buf bytes.Buffer
 	if err := parquet.Write(&buf, rows, options...); err != nil {
-		return err
+		return pointer{}, err
 	}
 	data := buf.Bytes()
 	seal(data, bytes.LastIndex(data, []byte(checksumMarker))+len(checksumMarker))
-	if err := l.store.Put(ctx, checkpointName(s.Head.Version), data); err != nil {
-		return err
-	}
-	p, err := json.Marshal(pointer{Version: s.Head.Version, Size: len(rows), SizeInBytes: len(data), NumOfAddFiles: s.Files.Len()})
-	if err != nil {
-		return err
-	}
-	return l.store.Put(ctx, pointerName, p)
+	p := pointer{Version: s.Head.Version, Size: len(rows), SizeInBytes: len(data), NumOfAddFiles: s.Files.Len()}
+	return p, l.store.Put(ctx, name, data)
 }
 
 // readPointer returns the version that _last_checkpoint names, or -1.
@@ -92,9 +112,9 @@ func decodePointer(data []byte) (pointer, error) {
 }
 
 // checkpointAtOrBefore tries version and then each regular checkpoint below
-// it. If none will do, it returns the empty state.
-func (l *Log) checkpointAtOrBefore(ctx context.Context, version int64) (*State, error) {
-	for v := version; v > 0; v = regularBefore(v) {
+// it. If none will do, it returns the state at the log's start, which is empty for a whole log.
+func (l *Log) checkpointAtOrBefore(ctx context.Context, start, version int64) (*State, error) {
+	for v := version; v > start; v = regularBefore(v) {
 		head, err := l.KnownInfo(ctx, v)
 		if errors.Is(err, ErrCorrupt) && v < version {
 			// All that a later version needs of this commit is its id, which the next one has too.
@@ -114,12 +134,19 @@ func (l *Log) checkpointAtOrBefore(ctx context.Context, version int64) (*State, 
 			return nil, err
 		}
 	}
+	if start > 0 {
+		return l.readBase(ctx, start)
+	}
 	return Empty(), nil
 }
 
 // readCheckpoint returns nil and no error for another engine's checkpoint.
 func (l *Log) readCheckpoint(ctx context.Context, head Info) (*State, error) {
-	return load(ctx, l.store, checkpointName(head.Version), func(data []byte) (*State, error) {
+	return l.readCheckpointIn(ctx, checkpointName(head.Version), head)
+}
+
+func (l *Log) readCheckpointIn(ctx context.Context, name string, head Info) (*State, error) {
+	return load(ctx, l.store, name, func(data []byte) (*State, error) {
 		return decodeCheckpoint(data, head)
 	})
 }

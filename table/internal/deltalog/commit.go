@@ -106,10 +106,11 @@ type Removal struct {
 	Vector *Vector
 }
 
-// The application ids of vacuum's two marks.
+// The application ids of vacuum's marks.
 const (
 	TxnOldestVersion = "cowseg:oldest-version"
 	TxnOrphanCutoff  = "cowseg:orphan-cutoff"
+	TxnLogStart      = "cowseg:log-start"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"strings"
 )
 
-// Derived returns the names of the checkpoints and the runs of labels up to a version, each kind
-// oldest first.
-func (l *Log) Derived(ctx context.Context, last int64) ([]string, error) {
+// Derived returns the names of the checkpoints and the runs of labels that a log with this start
+// needs up to a version, each kind oldest first. The checkpoint at the start is left to Announce.
+func (l *Log) Derived(ctx context.Context, start, last int64) ([]string, error) {
 	var names []string
 	for _, kind := range [][2]string{{logDir, checkpointSuffix}, {labelDir, commitSuffix}} {
 		files, err := l.listVersions(ctx, kind[0], kind[1])
@@ -20,7 +20,7 @@ func (l *Log) Derived(ctx context.Context, last int64) ([]string, error) {
 			return nil, err
 		}
 		for _, version := range slices.Sorted(maps.Keys(files)) {
-			if version <= last {
+			if version > start && version <= last {
 				names = append(names, files[version].Name)
 			}
 		}
@@ -49,13 +49,13 @@ func (l *Log) Derive(ctx context.Context, name string) error {
 }
 
 // MissingRuns returns the names of the runs that a search for the unexpired labels would look for in vain.
-func (l *Log) MissingRuns(ctx context.Context, last int64, e Expiry) ([]string, error) {
+func (l *Log) MissingRuns(ctx context.Context, start, last int64, e Expiry) ([]string, error) {
 	runs, err := l.listVersions(ctx, labelDir, commitSuffix)
 	if err != nil {
 		return nil, err
 	}
 	var missing []string
-	for end := regularBefore(last + 1); end > 0; end -= runSpan(end) {
+	for end := regularBefore(last + 1); end > start; end -= runSpan(end) {
 		info, err := l.KnownInfo(ctx, end)
 		if err != nil || e.Covers(info) {
 			return missing, err
@@ -83,7 +83,7 @@ func (l *Log) MendPointer(ctx context.Context, head *State) (string, error) {
 	switch {
 	case absent && len(checkpoints) == 0, err == nil && exists && checkpoint.Size == int64(p.SizeInBytes):
 		return "", nil
-	case err == nil && !exists && p.Version > 0 && p.Version <= head.Head.Version:
+	case err == nil && !exists && p.Version > head.LogStart() && p.Version <= head.Head.Version:
 		return checkpointName(p.Version), l.Derive(ctx, checkpointName(p.Version))
 	}
 	return pointerName, l.Checkpoint(ctx, head)

@@ -14,6 +14,8 @@ var (
 	ErrConflict = errors.New("another commit came first")
 	// ErrUnknownOutcome means that the store did not say whether it took a commit.
 	ErrUnknownOutcome = errors.New("the outcome of the commit is unknown")
+	// ErrExpired means that vacuum has given up the version.
+	ErrExpired = errors.New("expired")
 	// ErrCorrupt matches every *CorruptionError.
 	ErrCorrupt = errors.New("the table's log is corrupt")
 )

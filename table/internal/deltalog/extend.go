@@ -1,6 +1,7 @@
 package deltalog
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,6 +22,9 @@ const markerName = "_cowseg/backup.json"
 type marker struct {
 	Hole int64  `json:"version"`
 	ID   string `json:"txnId"` // of the commit that will fill the hole
+	// Start is set, in the place of ID, if vacuum has removed that commit from the source. The hole
+	// then stays, and the new commits appear when the log is announced to start with the first of them.
+	Start int64 `json:"start,omitempty"`
 }
 
 // copiesAtOnce bounds the commits that are on their way to a backup.
@@ -58,6 +62,38 @@ func (l *Log) Extend(ctx context.Context, source *Log, first, last int64) error 
 	return l.store.Remove(ctx, markerName)
 }
 
+// ExtendPastGap is Extend for a log that ends before hole, if the source's starts only after that.
+// l must have the base for that start.
+func (l *Log) ExtendPastGap(ctx context.Context, source *Log, hole, start, last int64) error {
+	data, _ := json.Marshal(marker{Hole: hole, Start: start}) // numbers cannot fail
+	if err := l.store.Put(ctx, markerName, data); err != nil {
+		return err
+	}
+	// The file next to the hole leads here too. If that version is in the gap, an empty one does as well.
+	if hole > 0 && start > hole+1 {
+		if err := l.store.Put(ctx, CommitName(hole+1), nil); err != nil {
+			return err
+		}
+	}
+	if err := l.copyCommit(ctx, source, start); err != nil {
+		return err
+	}
+	err := parallel.Each(ctx, int(last-start), copiesAtOnce, func(ctx context.Context, i int) error {
+		return l.copyCommit(ctx, source, start+1+int64(i))
+	})
+	if err != nil {
+		return err
+	}
+	// No put of ours races for the hole, so look whether a writer of the copy has filled it.
+	if _, err := l.ReadInfo(ctx, hole); !errors.Is(err, fs.ErrNotExist) {
+		return cmp.Or(err, ErrConflict)
+	}
+	if err := l.writeStart(ctx, start); err != nil {
+		return err
+	}
+	return l.store.Remove(ctx, markerName)
+}
+
 func (l *Log) copyCommit(ctx context.Context, source *Log, version int64) error {
 	var id string
 	data, err := load(ctx, source.store, CommitName(version), func(data []byte) ([]byte, error) {
@@ -65,8 +101,8 @@ func (l *Log) copyCommit(ctx context.Context, source *Log, version int64) error 
 		id = info.ID
 		return data, err
 	})
-	if err != nil {
-		return mustExist(version, err)
+	if err := cmp.Or(source.checkKept(ctx, version), mustExist(version, err)); err != nil {
+		return err
 	}
 	return l.Put(ctx, version, id, data)
 }
@@ -92,6 +128,13 @@ func (l *Log) unfinishedAt(ctx context.Context) (int64, error) {
 	}
 	isHole := errors.Is(around[0].err, fs.ErrNotExist)
 	isFollowed := around[1].err == nil && around[1].value.Parent == m.ID
+	if m.Start > 0 {
+		written, err := l.readStart(ctx)
+		if err != nil {
+			return 0, err
+		}
+		isFollowed = written < m.Start
+	}
 	if !isHole || !isFollowed {
 		return -1, nil
 	}

@@ -1,10 +1,7 @@
 package deltalog
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 )
@@ -51,8 +48,6 @@ type labelRun struct {
 	Labels    []Label `json:"labels"`
 }
 
-const runStart = `{"checksum":"`
-
 func runName(last int64) string { return fmt.Sprintf("%s%0*d.json", labelDir, versionDigits, last) }
 
 // runSpan returns the span of the run that ends at version, or 0.
@@ -66,10 +61,23 @@ func runSpan(version int64) int64 {
 }
 
 // Labels returns, oldest first, the labels of the versions (after, last] that have not expired.
-func (l *Log) Labels(ctx context.Context, after, last int64, e Expiry) ([]Label, error) {
+func (l *Log) Labels(ctx context.Context, after, last int64, e Expiry) (labels []Label, err error) {
+	if last <= after {
+		return nil, nil
+	}
+	err = l.fromOneStart(ctx, after, func(start int64) error {
+		labels, err = l.labelsFrom(ctx, start, after, last, e)
+		return err
+	})
+	return labels, err
+}
+
+// labelsFrom is Labels in a log with this start.
+func (l *Log) labelsFrom(ctx context.Context, start, after, last int64, e Expiry) ([]Label, error) {
 	var parts [][]Label
 	// Go back from last, a run at a time, until an old commit is met.
-	for metOld := false; last > after && !metOld; {
+	metOld := false
+	for last > max(after, start) && !metOld {
 		run, err := l.usableRun(ctx, last, after, e)
 		if err != nil {
 			return nil, err
@@ -80,7 +88,7 @@ func (l *Log) Labels(ctx context.Context, after, last int64, e Expiry) ([]Label,
 			last -= run.Span
 		} else {
 			// Read the commits back to where the next run should end.
-			end := max(after, regularBefore(last))
+			end := max(after, start, regularBefore(last))
 			labels, metOld, err = l.labelsOfCommits(ctx, end, last, e)
 			if err != nil {
 				return nil, err
@@ -89,8 +97,30 @@ func (l *Log) Labels(ctx context.Context, after, last int64, e Expiry) ([]Label,
 		}
 		parts = append(parts, labels)
 	}
+	if last > after && !metOld {
+		labels, err := l.labelsOfBase(ctx, start, after, last, e)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, labels)
+	}
 	slices.Reverse(parts)
 	return slices.Concat(parts...), nil
+}
+
+// labelsOfBase returns the unexpired labels of the versions (after, last], which are at or before the start.
+func (l *Log) labelsOfBase(ctx context.Context, start, after, last int64, e Expiry) ([]Label, error) {
+	if head, err := l.ReadInfo(ctx, start); err == nil && e.Covers(head) {
+		return nil, nil
+	} else if err != nil && !IsLost(err) {
+		return nil, err
+	}
+	p, err := l.readPast(ctx, start)
+	if err != nil {
+		return nil, err
+	}
+	unexpired := p.Labels[e.CountOld(p.Labels):]
+	return slices.DeleteFunc(unexpired, func(l Label) bool { return l.Version <= after || l.Version > last }), nil
 }
 
 func (r *labelRun) unexpired(e Expiry) (labels []Label, metOld bool) {
@@ -152,14 +182,8 @@ func (l *Log) readRun(ctx context.Context, last int64) (*labelRun, error) {
 }
 
 func decodeRun(data []byte, last int64) (*labelRun, error) {
-	if !bytes.HasPrefix(data, []byte(runStart)) {
-		return nil, errors.New("it is not a run of labels")
-	}
-	if err := checkSeal(data, len(runStart)); err != nil {
-		return nil, err
-	}
-	var run labelRun
-	if err := json.Unmarshal(data, &run); err != nil {
+	run, err := decodeSealed[labelRun](data)
+	if err != nil {
 		return nil, err
 	}
 	if run.Last != last || run.Span != runSpan(last) {
@@ -178,10 +202,5 @@ func (l *Log) IndexLabels(ctx context.Context, head Info, e Expiry) error {
 	if err != nil {
 		return err
 	}
-	data, err := json.Marshal(run)
-	if err != nil {
-		return err
-	}
-	seal(data, len(runStart))
-	return l.store.Put(ctx, runName(run.Last), data)
+	return l.putSealed(ctx, runName(run.Last), run)
 }

@@ -21,6 +21,7 @@ type Log struct {
 	logger *slog.Logger
 	// sawUnfinished is set once the end of the log has been the hole of an unfinished backup.
 	sawUnfinished atomic.Bool
+	start         atomic.Int64 // the highest start of the log that was met
 }
 
 // New returns the log in store. The logger hears of damage that was worked around.
@@ -79,20 +80,20 @@ func (l *Log) dispensable(ctx context.Context, err error) bool {
 }
 
 // Commits yields the commits from first to last, which are known to have
-// happened: one that is missing is corruption. It reads ahead.
+// happened: one that is missing is corruption, or ErrExpired if vacuum has removed it. It reads ahead.
 func (l *Log) Commits(ctx context.Context, first, last int64) iter.Seq2[*Commit, error] {
-	return inOrder(ctx, first, last, l.Read)
+	return inOrder(ctx, l, first, last, l.Read)
 }
 
 // Infos is Commits for a caller that needs no actions.
 func (l *Log) Infos(ctx context.Context, first, last int64) iter.Seq2[Info, error] {
-	return inOrder(ctx, first, last, l.ReadInfo)
+	return inOrder(ctx, l, first, last, l.ReadInfo)
 }
 
 // Survivors is Commits for a caller that can do without those that are missing or damaged.
 // It yields an empty commit for each of them.
 func (l *Log) Survivors(ctx context.Context, first, last int64) iter.Seq2[*Commit, error] {
-	return inOrder(ctx, first, last, func(ctx context.Context, version int64) (*Commit, error) {
+	return inOrder(ctx, l, first, last, func(ctx context.Context, version int64) (*Commit, error) {
 		c, err := l.Read(ctx, version)
 		if IsLost(err) {
 			return &Commit{Info: Info{Version: version}}, nil
@@ -137,10 +138,16 @@ func fetch[T any](ctx context.Context, first, n int64, read func(context.Context
 }
 
 // inOrder yields what read returns for each version from first to last, up to the first error.
-func inOrder[T any](ctx context.Context, first, last int64, read func(context.Context, int64) (T, error)) iter.Seq2[T, error] {
+func inOrder[T any](ctx context.Context, l *Log, first, last int64, read func(context.Context, int64) (T, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for v := first; v <= last; {
-			for _, f := range fetch(ctx, v, min(CheckpointInterval, last-v+1), read) {
+			batch := fetch(ctx, v, min(CheckpointInterval, last-v+1), read)
+			if err := l.checkKept(ctx, v); err != nil {
+				var none T
+				yield(none, err)
+				return
+			}
+			for _, f := range batch {
 				if !yield(f.value, mustExist(v, f.err)) || f.err != nil {
 					return
 				}

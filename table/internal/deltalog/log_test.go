@@ -130,7 +130,7 @@ func (l *testLog) requireWhole() {
 }
 
 func (l *testLog) audit() []error {
-	problems, err := l.Audit(l.t.Context(), l.head().Head.Version, func(*Commit, *State) error { return nil })
+	problems, err := l.Audit(l.t.Context(), 0, l.head().Head.Version, func(*Commit, *State) error { return nil })
 	require.NoError(l.t, err)
 	return problems
 }
@@ -286,12 +286,12 @@ func TestLongLogCostsNoMoreToOpenOrToExtend(t *testing.T) {
 	}
 	l.store.opens.Store(0)
 	requireLabels(0, 0)
-	require.EqualValues(t, 2+3+4, l.store.opens.Load(), "long runs, short runs and commits")
+	require.EqualValues(t, 2+3+4+1, l.store.opens.Load(), "long runs, short runs, commits, and the start of the log")
 	requireLabels(stretch+5, 0)
 	requireLabels(0, stretch+40)
 	require.Empty(t, l.audit())
 
-	obsolete, err := l.Obsolete(t.Context(), 2*stretch+40, stretch+40)
+	obsolete, err := l.Obsolete(t.Context(), 0, 2*stretch+40, stretch+40)
 	require.NoError(t, err)
 	for _, f := range obsolete {
 		l.remove(f.Name)

@@ -10,8 +10,8 @@ import (
 
 // Obsolete returns the checkpoints that no version from oldest on starts
 // from, and the runs of labels that a longer run covers or that end before
-// version firstLabel.
-func (l *Log) Obsolete(ctx context.Context, oldest, firstLabel int64) ([]storage.Info, error) {
+// version firstLabel. The checkpoint at the log's start is not among them.
+func (l *Log) Obsolete(ctx context.Context, start, oldest, firstLabel int64) ([]storage.Info, error) {
 	checkpoints, err := l.listVersions(ctx, logDir, checkpointSuffix)
 	if err != nil {
 		return nil, err
@@ -34,7 +34,7 @@ func (l *Log) Obsolete(ctx context.Context, oldest, firstLabel int64) ([]storage
 	}
 	var out []storage.Info
 	for v, info := range checkpoints {
-		if v < oldest && v != base && v != pointed {
+		if v < oldest && v != base && v != pointed && v != start {
 			out = append(out, info)
 		}
 	}

@@ -1,6 +1,7 @@
 package deltalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,18 +17,54 @@ const endOfLog = 2
 // the log: it reads the last checkpoint and asks by name for every commit up
 // to the next regular version, which also shows a commit that is missing before others.
 func (l *Log) Latest(ctx context.Context) (*State, error) {
-	start, err := l.readPointer(ctx)
+	from, err := l.readPointer(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if start < 0 {
+	read := l.latestFrom
+	if from < 0 {
 		// Only a short log lacks the pointer, unless it was lost.
-		start, err = l.LastListed(ctx)
+		from, err = l.LastListed(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return l.At(ctx, start)
+		read = l.At
 	}
+	var s *State
+	err = l.fromOneStart(ctx, from, func(start int64) (err error) {
+		if from < start {
+			s, err = l.latestFrom(ctx, start)
+		} else {
+			s, err = read(ctx, from)
+		}
+		return err
+	})
+	if errors.Is(err, ErrCorrupt) {
+		s, err = l.latestFromBase(ctx, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.noteStart(s.LogStart())
+	return s, nil
+}
+
+// latestFromBase is the last resort of Latest, for a trimmed log in which neither the pointer nor the
+// file of the start leads anywhere. If the log is not such a one, it returns damage.
+func (l *Log) latestFromBase(ctx context.Context, damage error) (*State, error) {
+	base, err := l.lowestBase(ctx)
+	if err != nil || base <= l.start.Load() {
+		return nil, damage
+	}
+	s, err := l.latestFrom(ctx, base)
+	if err != nil || s.LogStart() < base {
+		return nil, damage
+	}
+	return s, nil
+}
+
+// latestFrom returns the newest state, given a version that should have a checkpoint.
+func (l *Log) latestFrom(ctx context.Context, start int64) (*State, error) {
 	s, err := l.At(ctx, start)
 	if errors.Is(err, ErrCorrupt) {
 		// If only the checkpoint's own commit is lost, the versions after it can be read.
@@ -77,9 +114,28 @@ func (l *Log) LastListed(ctx context.Context) (int64, error) {
 	return hole - 1, nil
 }
 
-// At returns the state at a version that is known to exist.
+// At returns the state at a version that is known to have existed. If vacuum has removed its
+// commit, the error is ErrExpired.
 func (l *Log) At(ctx context.Context, version int64) (*State, error) {
-	s, err := l.checkpointAtOrBefore(ctx, version)
+	for {
+		start := l.start.Load()
+		if version < start {
+			return nil, Trimmed(version, start)
+		}
+		s, err := l.replayTo(ctx, start, version)
+		if !MayBeTrimmed(err) {
+			return s, err
+		}
+		// What is missing may lie before a start that the handle had not heard of.
+		now, startErr := l.Start(ctx)
+		if startErr != nil || now == start {
+			return nil, cmp.Or(startErr, err)
+		}
+	}
+}
+
+func (l *Log) replayTo(ctx context.Context, start, version int64) (*State, error) {
+	s, err := l.checkpointAtOrBefore(ctx, start, version)
 	if err != nil {
 		return nil, err
 	}
@@ -114,13 +170,36 @@ func (l *Log) Refresh(ctx context.Context, s *State) (*State, error) {
 	}
 	switch {
 	case !exists[0]:
-		return nil, fmt.Errorf("%w: %s is missing", ErrReplaced, CommitName(head))
+		return l.rejoin(ctx, s, fmt.Errorf("%w: %s is missing", ErrReplaced, CommitName(head)))
 	case probes[0].value.ID != s.Head.ID:
-		return nil, ErrReplaced
+		return l.rejoin(ctx, s, ErrReplaced)
 	case !slices.Contains(exists[1:], true):
 		return s, nil
 	}
-	return l.follow(ctx, s, 1+endOfLog)
+	next, err := l.follow(ctx, s, 1+endOfLog)
+	sure, checkErr := l.stillHolds(ctx, head, s.Head.ID)
+	switch {
+	case checkErr != nil:
+		return nil, checkErr
+	case !sure:
+		return l.rejoin(ctx, s, ErrReplaced)
+	}
+	return next, err
+}
+
+// rejoin is Refresh for a state whose commit has left the log. If that was not vacuum's doing, it
+// returns replaced.
+func (l *Log) rejoin(ctx context.Context, s *State, replaced error) (*State, error) {
+	newest, err := l.Latest(ctx)
+	switch {
+	case errors.Is(err, ErrNoTable), errors.Is(err, ErrCorrupt) && l.start.Load() <= s.Head.Version:
+		return nil, replaced
+	case err != nil:
+		return nil, err
+	case newest.Metadata.ID != s.Metadata.ID || newest.LogStart() <= s.Head.Version:
+		return nil, replaced
+	}
+	return newest, nil
 }
 
 // follow applies the commits after s, reading at least ahead versions at a

@@ -1,6 +1,9 @@
 package deltalog
 
 import (
+	"bytes"
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -27,4 +30,28 @@ func checkSeal(data []byte, at int) error {
 		return errors.New("its checksum is wrong: it was cut short or changed")
 	}
 	return nil
+}
+
+// sealedStart is how a JSON object begins whose first field is its checksum.
+const sealedStart = `{"checksum":"`
+
+// putSealed writes such an object, whose checksum is still blankChecksum.
+func (l *Log) putSealed(ctx context.Context, name string, object any) error {
+	data, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	seal(data, len(sealedStart))
+	return l.store.Put(ctx, name, data)
+}
+
+func decodeSealed[T any](data []byte) (object T, err error) {
+	if !bytes.HasPrefix(data, []byte(sealedStart)) {
+		return object, errors.New("it is damaged or was not written by cowseg")
+	}
+	if err := checkSeal(data, len(sealedStart)); err != nil {
+		return object, err
+	}
+	err = json.Unmarshal(data, &object)
+	return object, err
 }

@@ -16,7 +16,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"time"
 
@@ -124,7 +123,7 @@ func (f *Feed) readPatiently(ctx context.Context) error {
 	for {
 		err := f.read(ctx)
 		fault, located := errors.AsType[*Fault](err)
-		mayBeGone := errors.Is(err, fs.ErrNotExist) || errors.Is(err, deltalog.ErrCorrupt)
+		mayBeGone := deltalog.MayBeTrimmed(err)
 		if !located || !mayBeGone {
 			return err
 		}

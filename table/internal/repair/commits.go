@@ -38,7 +38,10 @@ func (e *examiner) mendCommits(ctx context.Context) (*deltalog.State, error) {
 		last = max(last, checkpoints[len(checkpoints)-1])
 	}
 
-	s := deltalog.Empty()
+	s, err := e.mendBase(ctx)
+	if err != nil {
+		return nil, err
+	}
 	for s.Head.Version < last {
 		var fault error
 		for c, err := range e.log.Commits(ctx, s.Head.Version+1, last) {
@@ -59,6 +62,23 @@ func (e *examiner) mendCommits(ctx context.Context) (*deltalog.State, error) {
 		}
 	}
 	return s, nil
+}
+
+// mendBase returns the state from which the log is replayed, which is empty unless vacuum has trimmed it.
+func (e *examiner) mendBase(ctx context.Context) (_ *deltalog.State, err error) {
+	e.start, err = e.log.FindStart(ctx)
+	if err != nil || e.start == 0 {
+		return deltalog.Empty(), err
+	}
+	s, mended, err := e.log.MendBase(ctx, e.start)
+	if versions.IsDamage(err) {
+		return nil, fmt.Errorf("the repair has changed nothing, since it cannot rebuild the log's first version: "+
+			"restore the file from a backup or, if the table still opens, give that version up with `cowseg vacuum --log-retain`: %w", err)
+	}
+	for _, m := range mended {
+		e.noteDamage(m.Name, m.Problem, m.Outcome)
+	}
+	return s, err
 }
 
 // lastWithoutLog is LastListed for a log with no commit file. Only a checkpoint can show a table there.
@@ -117,12 +137,12 @@ func (e *examiner) bridge(ctx context.Context, s *deltalog.State, last int64, ch
 func (e *examiner) mendDerived(ctx context.Context) error {
 	const rebuilt = "it was rebuilt from the commits"
 	head := e.Head
-	problems, err := e.log.Audit(ctx, head.Number(), func(*deltalog.Commit, *deltalog.State) error { return nil })
+	problems, err := e.log.Audit(ctx, max(e.start, head.LogStart()), head.Number(), func(*deltalog.Commit, *deltalog.State) error { return nil })
 	if err != nil {
 		return err
 	}
 	expiry := deltalog.Expiry{Now: e.now.UnixMilli(), Since: e.now.Add(-head.Def.LabelRetention).UnixMilli()}
-	names, err := e.log.MissingRuns(ctx, head.Number(), expiry)
+	names, err := e.log.MissingRuns(ctx, max(e.start, head.LogStart()), head.Number(), expiry)
 	if err != nil {
 		return err
 	}

@@ -124,6 +124,7 @@ type examiner struct {
 	log   *deltalog.Log  // over the overlay
 	cache *segment.Cache // likewise
 	now   time.Time
+	start int64 // of the log
 }
 
 // Examine reads the table in store, and returns what a repair must do.
@@ -131,13 +132,26 @@ func Examine(ctx context.Context, store storage.Store, now time.Time, logger *sl
 	for {
 		over := newOverlay(store)
 		e := &examiner{Plan: &Plan{store: over}, log: deltalog.New(over, logger), cache: segment.NewCache(over, 0), now: now}
-		err := e.examine(ctx)
+		startBefore, err := e.log.Start(ctx)
+		if err == nil {
+			err = e.examine(ctx)
+		}
 		_ = e.cache.Close() // it only read
+		if deltalog.MayBeTrimmed(err) || len(e.Damaged) > 0 {
+			// A commit that a vacuum has removed meanwhile is no damage.
+			start, err := deltalog.New(store, logger).Start(ctx)
+			if err != nil {
+				return nil, err
+			}
+			if start > startBefore {
+				continue
+			}
+		}
 		if err != nil || len(e.Damaged) == 0 {
 			return e.Plan, err
 		}
 
-		// A file that a vacuum, or the end of a prepared load, has removed meanwhile is no damage.
+		// Nor is another file that a vacuum, or the end of a prepared load, has removed.
 		newest, err := e.log.Refresh(ctx, e.Head.State)
 		if err != nil {
 			return nil, err

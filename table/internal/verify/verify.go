@@ -54,7 +54,7 @@ type verifier struct {
 
 func (c *verifier) run(ctx context.Context) error {
 	c.result = Result{Version: c.newest.Number(), OldestVersion: c.newest.OldestVersion(), Rows: c.newest.LiveRows()}
-	derived, err := c.log.Audit(ctx, c.newest.Number(), func(commit *deltalog.Commit, after *deltalog.State) error {
+	derived, err := c.log.Audit(ctx, c.newest.LogStart(), c.newest.Number(), func(commit *deltalog.Commit, after *deltalog.State) error {
 		c.checkCommit(ctx, commit, after)
 		return ctx.Err()
 	})
@@ -78,7 +78,8 @@ func (c *verifier) checkCommit(ctx context.Context, commit *deltalog.Commit, aft
 	c.result.Commits++
 	want := c.rows + commit.Counts.Inserted - commit.Counts.Deleted
 	c.rows = after.LiveRows()
-	if c.rows != want {
+	inBase := commit.Version > 0 && commit.Version == c.newest.LogStart() // no version before it is left
+	if c.rows != want && !inBase {
 		c.report(deltalog.Corruption(deltalog.CommitName(commit.Version), "its files hold %d rows, but its counts make it %d", c.rows, want))
 	}
 	files := commit.Added

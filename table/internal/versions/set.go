@@ -114,7 +114,10 @@ func (s *Set) refreshUnborn(ctx context.Context, ours *Version) (*Version, error
 	if err != nil {
 		return nil, err
 	}
-	first, err := s.log.At(ctx, 0)
+	first, err := s.log.At(ctx, state.LogStart())
+	if errors.Is(err, ErrExpired) {
+		return s.refreshUnborn(ctx, ours) // a vacuum has moved the start
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ const Latest = -1
 // Package table exports these errors, and says what they mean.
 var (
 	ErrExists       = errors.New("a table already exists here")
-	ErrExpired      = errors.New("expired")
+	ErrExpired      = deltalog.ErrExpired
 	ErrNeedsUpgrade = errors.New("needs format 2")
 	ErrFuture       = errors.New("no such version yet")
 )
