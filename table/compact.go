@@ -14,7 +14,8 @@ import (
 // CompactOptions adjust a compaction. The zero value works.
 type CompactOptions struct {
 	// Full merges all segments of a tablet, up to Options.SegmentSize and 2,097,152 rows each, and
-	// leaves no row hidden but those that loads hide while it runs. Otherwise
+	// leaves no row hidden but those that loads hide while it runs. It also rewrites each segment
+	// that still holds a dropped column, or lacks an index. Otherwise
 	// only small segments, those of like size, and those with a fifth or more
 	// of their rows hidden are rewritten.
 	Full bool
@@ -53,17 +54,13 @@ func (t *Table) Compact(ctx context.Context, opts CompactOptions) (result Compac
 	defer func() { t.versions.Unpin(v) }()
 
 	result.SegmentsBefore = v.SegmentCount()
-	policy := requestPolicy(t.opts.SegmentSize)
-	if opts.Full {
-		policy = fullPolicy(t.opts.SegmentSize, !v.Horizon.IsNull())
+	policy, err := t.policyFor(ctx, v, opts)
+	if err != nil {
+		return result, err
 	}
 	// A steady stream of loads must not keep the compaction going for ever. So it
-	// leaves their new segments alone, and does not rewrite its own outputs for the
-	// rows that those loads hide.
+	// leaves their new segments alone.
 	end := v.NextOrder()
-	original := v
-	worthRewriting := policy.rewrite
-	policy.rewrite = func(s *versions.Segment) bool { return original.Segment(s.Path) != nil && worthRewriting(s) }
 	free := func(s *versions.Segment) bool { return s.Order < end }
 	tablets := slices.Collect(v.Tablets()) // those that may have something left to merge
 	for {
@@ -83,12 +80,37 @@ func (t *Table) Compact(ctx context.Context, opts CompactOptions) (result Compac
 		} else if !errors.Is(err, errInputsGone) {
 			return result, err
 		}
-		t.versions.Unpin(v)
+		before := v
+		t.versions.Unpin(before)
 		v = t.versions.PinSeen()
+		// An alter may have put copies in the places of the segments, hidden rows and all.
+		if overtakenByAlter(before, v) {
+			policy, err = t.policyFor(ctx, v, opts)
+			if err != nil {
+				return result, err
+			}
+			tablets = slices.Collect(v.Tablets())
+		}
 	}
 	// The commit has written a checkpoint itself if its version is a regular one.
 	if result.Commits > 0 && v.Number()%deltalog.CheckpointInterval != 0 {
 		t.checkpoint(ctx, v)
 	}
 	return result, nil
+}
+
+// policyFor returns how to compact v. Only v's own segments are worth a merge by themselves, so that
+// a compaction does not rewrite its outputs for the rows that loads hide while it runs.
+func (t *Table) policyFor(ctx context.Context, v *versions.Version, opts CompactOptions) (policy mergePolicy, err error) {
+	policy = requestPolicy(t.opts.SegmentSize)
+	var outdated map[string]bool
+	if opts.Full {
+		policy = fullPolicy(t.opts.SegmentSize, !v.Horizon.IsNull())
+		outdated, err = t.outdatedSegments(ctx, v)
+	}
+	worthRewriting := policy.rewrite
+	policy.rewrite = func(s *versions.Segment) bool {
+		return v.Segment(s.Path) != nil && (outdated[s.Path] || worthRewriting(s))
+	}
+	return policy, err
 }

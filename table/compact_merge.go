@@ -12,7 +12,8 @@ import (
 	"github.com/cowseg/cowseg/table/internal/versions"
 )
 
-// errInputsGone means that another handle has merged one of the same segments.
+// errInputsGone means that another handle has merged one of the same segments, or an alter
+// has rewritten them.
 var errInputsGone = errors.New("another compaction came first")
 
 // A compaction is some merges that go into one commit.
@@ -125,6 +126,9 @@ func (c *compaction) checkedInputs(ctx context.Context, m *merge) ([]flush.Segme
 func (c *compaction) plan(ctx context.Context, d *draft) error {
 	if err := c.tx.checkDue(d.base); err != nil {
 		return err
+	}
+	if overtakenByAlter(c.base, d.base) {
+		return errInputsGone
 	}
 	nextOrder := d.base.NextOrder()
 	for i := range c.merges {

@@ -33,7 +33,16 @@ type Definition struct {
 // exportDefinition returns a copy of def that the caller may change.
 func exportDefinition(def versions.Definition) Definition {
 	def.Layout.BucketBy = slices.Clone(def.Layout.BucketBy)
-	def.Indexes = slices.Clone(def.Indexes)
-	def.Blooms = slices.Clone(def.Blooms)
-	return Definition(def)
+	return Definition{
+		Schema: def.Schema, Layout: def.Layout, Binlog: def.Binlog, Codec: def.Codec,
+		Indexes: slices.Clone(def.Indexes), Blooms: slices.Clone(def.Blooms), LabelRetention: def.LabelRetention,
+	}
+}
+
+// importDefinition returns the definition of a new table.
+func importDefinition(def Definition) versions.Definition {
+	return versions.Definition{
+		Schema: def.Schema, Layout: def.Layout, Binlog: def.Binlog, Codec: def.Codec,
+		Indexes: def.Indexes, Blooms: def.Blooms, LabelRetention: def.LabelRetention,
+	}
 }

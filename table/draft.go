@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/flush"
 	"github.com/cowseg/cowseg/segment"
@@ -17,6 +18,7 @@ import (
 type draft struct {
 	deltalog.Commit
 	base    *versions.Version
+	schema  *block.Schema                     // of the table after the commit
 	format  deltalog.Format                   // of the table after the commit
 	vectors *deltalog.VectorSet               // to be written just before the commit
 	early   *earlyVectors                     // already written; nil if there are none
@@ -28,7 +30,7 @@ type draft struct {
 
 func newDraft(base *versions.Version, format deltalog.Format, tx *transaction, now int64) *draft {
 	d := &draft{
-		base: base, format: format, vectors: deltalog.NewVectorSet(format, tx.start), early: tx.early,
+		base: base, schema: base.Def.Schema, format: format, vectors: deltalog.NewVectorSet(format, tx.start), early: tx.early,
 		hidden: map[*deltalog.File]segment.RowSet{},
 	}
 	d.Info = deltalog.Info{
@@ -51,13 +53,16 @@ func (d *draft) define(def versions.Definition, horizon column.Value) error {
 		return err
 	}
 	d.Define(d.base.State, encoded)
+	d.schema = def.Schema
 	return nil
 }
 
 // setStatistics gives f the statistics of its columns, if the draft's format keeps them.
 func (d *draft) setStatistics(f *deltalog.File, stats []segment.ColumnStatistics) (err error) {
 	if d.format != deltalog.Format1 && f.Rows > 0 {
-		f.Statistics, err = filestats.Encode(d.base.Def.Schema, stats)
+		// A column may have been dropped since the segment was written.
+		dropped := func(s segment.ColumnStatistics) bool { return d.schema.Index(s.Column) < 0 }
+		f.Statistics, err = filestats.Encode(d.schema, slices.DeleteFunc(slices.Clone(stats), dropped))
 	}
 	return err
 }

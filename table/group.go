@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/loadcolumns"
+	"github.com/cowseg/cowseg/table/internal/versions"
 )
 
 // GroupOptions say when a group commits. The zero value works.
@@ -47,6 +49,7 @@ type Group struct {
 	table   *Table
 	opts    GroupOptions
 	schema  *block.Schema // the table's when the group was made
+	version int64         // that had it
 	checker atomic.Pointer[callChecker]
 
 	ended   context.Context // done once the group or the table is closed, with the cause
@@ -62,8 +65,13 @@ type Group struct {
 // groupCall is one call of Apply. It borrows the caller's rows until it is answered.
 type groupCall struct {
 	rows    block.View
+	madeFor *block.Schema // that of ApplyAs
 	deletes []bool
 	size    int64
+
+	// checked is rows as they passed the check, under the table's schema of that moment.
+	checked block.View
+	schema  *block.Schema
 
 	ctx context.Context // the caller's
 	// withdrawn ends withdrawalGrace after ctx, and calls off the load that holds the call.
@@ -91,7 +99,8 @@ func (t *Table) NewGroup(opts GroupOptions) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Group{table: t, opts: opts, schema: t.Schema(), joined: make(chan struct{}, 1), stopped: make(chan struct{})}
+	v := t.versions.Seen()
+	g := &Group{table: t, opts: opts, schema: v.Def.Schema, version: v.Number(), joined: make(chan struct{}, 1), stopped: make(chan struct{})}
 	g.ended, g.end = context.WithCancelCause(ctx)
 	go func() {
 		defer leave()
@@ -118,27 +127,38 @@ func (g *Group) Delete(ctx context.Context, rows block.View) (version int64, err
 // returns the newest version seen.
 //
 // The rows are checked as [Load.Apply] checks them, and bad ones fail only this
-// call. A column that was added after NewGroup may be left out, and is then NULL.
+// call. A sender need not know of an alter after NewGroup. A column that was added may be left
+// out, and is then NULL. A name and type that the table no longer has mean the column that last had
+// them, and its values are ignored if it was dropped.
 //
 // After any error but ErrUnknownOutcome the table holds no part of the call. If
 // ctx ends while the call waits for a load, it fails at once. If its load has
 // begun, Apply waits for the outcome, which may be success. A load that has not
 // sent its commit a second later starts again without the call.
 func (g *Group) Apply(ctx context.Context, rows block.View, deletes []bool) (version int64, err error) {
+	return g.ApplyAs(ctx, nil, rows, deletes)
+}
+
+// ApplyAs is [Group.Apply] for rows whose names mean the columns of schema, which [Table.Schema]
+// gave at some time. They reach those columns even if an alter has given the names to others since.
+// With a nil schema it is Apply.
+func (g *Group) ApplyAs(ctx context.Context, schema *block.Schema, rows block.View, deletes []bool) (version int64, err error) {
 	if err := cmp.Or(g.closedErr(), context.Cause(ctx)); err != nil {
 		return 0, err
 	}
 	if rows.Len() == 0 && len(deletes) == 0 {
 		return g.table.Version(), nil
 	}
-	if err := g.check(ctx, rows, deletes); err != nil {
+	checked, against, err := g.check(ctx, schema, rows, deletes)
+	if err != nil {
 		return 0, err
 	}
+	defer checked.Release()
 
 	withdrawn, withdraw := context.WithCancel(context.Background())
 	defer withdraw()
 	c := &groupCall{
-		rows: rows, deletes: deletes, size: rows.Size(),
+		rows: rows, madeFor: schema, deletes: deletes, size: rows.Size(), checked: checked.View(), schema: against,
 		ctx: ctx, withdrawn: withdrawn, answered: make(chan struct{}),
 	}
 	if err := g.join(c); err != nil {
@@ -169,37 +189,44 @@ func (g *Group) Close() {
 // closedErr returns why the group takes no more calls, or nil.
 func (g *Group) closedErr() error { return context.Cause(g.ended) }
 
-// check returns the error that a load would give for these rows.
-func (g *Group) check(ctx context.Context, rows block.View, deletes []bool) error {
-	err := g.checkAgainst(g.table.Schema(), rows, deletes)
-	if !errors.As(err, new(*block.UnknownColumnError)) {
-		return err
+// check returns the rows under the table's schema, and that schema, or else the error that a load
+// would give for them. The caller owns the rows.
+func (g *Group) check(ctx context.Context, madeFor *block.Schema, rows block.View, deletes []bool) (*block.Block, *block.Schema, error) {
+	def := g.table.versions.Seen().Def
+	checked, err := g.checkAgainst(def, madeFor, rows, deletes)
+	if err == nil || errors.As(err, new(*column.ValueError)) {
+		return checked, def.Schema, err
 	}
-	// Another handle may have added the column.
-	if _, err := g.table.Refresh(ctx); err != nil {
-		return withCause(ctx, err)
+	// Another handle may have changed the columns.
+	v, refreshErr := g.table.versions.Refresh(ctx)
+	if refreshErr != nil {
+		return nil, nil, adviseRepair(withCause(ctx, refreshErr))
 	}
-	return g.checkAgainst(g.table.Schema(), rows, deletes)
+	checked, err = g.checkAgainst(v.Def, madeFor, rows, deletes)
+	return checked, v.Def.Schema, err
 }
 
-func (g *Group) checkAgainst(schema *block.Schema, rows block.View, deletes []bool) error {
+func (g *Group) checkAgainst(def versions.Definition, madeFor *block.Schema, rows block.View, deletes []bool) (*block.Block, error) {
 	checker := g.checker.Load()
-	if checker == nil || checker.schema != schema {
-		columns, err := loadcolumns.New(schema, nil)
+	if checker == nil || checker.schema != def.Schema {
+		columns, err := loadcolumns.New(def.Schema, nil)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		checker = &callChecker{schema: schema, columns: columns}
+		checker = &callChecker{schema: def.Schema, columns: columns}
 		g.checker.Store(checker)
 	}
-	padded, err := loadcolumns.Pad(rows, g.schema, schema)
+	current, err := g.rowsUnder(def, madeFor, rows)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer padded.Release()
-	accepted, err := checker.columns.Accept(padded.View(), deletes)
+	accepted, err := checker.columns.Accept(current.View(), deletes)
+	if err != nil {
+		current.Release()
+		return nil, err
+	}
 	accepted.Release()
-	return err
+	return current, nil
 }
 
 // join puts c behind the waiting calls. It will be answered, unless it leaves.

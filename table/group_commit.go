@@ -9,7 +9,6 @@ import (
 
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/flush"
-	"github.com/cowseg/cowseg/internal/loadcolumns"
 	"github.com/cowseg/cowseg/internal/retry"
 	"github.com/cowseg/cowseg/segment"
 )
@@ -194,9 +193,9 @@ func (g *Group) settle(ctx context.Context, l *Load) (version int64, err error) 
 	return committed.Version, err
 }
 
-// apply gives l the rows of c. The table may have gained columns since they were checked.
+// apply gives l the rows of c.
 func (g *Group) apply(ctx context.Context, l *Load, c *groupCall) error {
-	rows, err := loadcolumns.Pad(c.rows, g.schema, l.Schema())
+	rows, err := g.rowsFor(l, c)
 	if err != nil {
 		return err
 	}

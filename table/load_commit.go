@@ -22,6 +22,7 @@ import (
 //   - it deletes a key that the load can only update: flush.ErrNewKey or flush.ErrIncomplete;
 //   - it raises the horizon past a delete that made a later row of the load stale: flush.ErrConflict;
 //   - it changes a key of a load with UnchangedSince, or vacuums that version: flush.ErrConflict;
+//   - it renames or widens a column of the load's schema, or reuses its name: flush.ErrConflict;
 //   - it is a vacuum that the load has outlasted: ErrOverdue or ErrExpired.
 //
 // After any error but ErrUnknownOutcome the table does not hold the load.
@@ -126,6 +127,9 @@ func (l *Load) plan(ctx context.Context, d *draft) error {
 // planRows is plan for a load that is known to be no duplicate.
 func (l *Load) planRows(ctx context.Context, d *draft) error {
 	if err := l.tx.checkDue(d.base); err != nil {
+		return err
+	}
+	if err := checkColumns(l.begun, d.base); err != nil {
 		return err
 	}
 	if err := l.rebase(ctx, d.base); err != nil {

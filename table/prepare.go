@@ -117,7 +117,11 @@ func (p *preparation) plan(ctx context.Context, d *draft) error {
 	if err := l.tx.checkDue(d.base); err != nil {
 		return err
 	}
-	// A higher horizon is the one change that can fail a load which has stale rows. Meet it now.
+	// From here on, an alter that would fail this check is refused.
+	if err := checkColumns(l.begun, d.base); err != nil {
+		return err
+	}
+	// A higher horizon is the one other change that can fail a load which has stale rows. Meet it now.
 	// From here on, SetHorizon is refused.
 	if p.result.Stale > 0 && !p.horizonOf.Horizon.Equal(d.base.Horizon) {
 		if err := l.rebase(ctx, d.base); err != nil {

@@ -72,7 +72,7 @@ func NewScanner(opts ScannerOptions) *Scanner {
 // If the position has expired, lies in the future or is another table's, or if
 // the options do not fit t, Add adds nothing and returns a [*ChangeError].
 func (s *Scanner) Add(ctx context.Context, name string, t *Table, from Position) error {
-	return s.install(ctx, name, t, from, false)
+	return s.install(ctx, name, t, from, s.opts, false)
 }
 
 // Seek moves a table to a position, and drops what was read ahead and any error.
@@ -82,18 +82,20 @@ func (s *Scanner) Seek(ctx context.Context, name string, to Position) error {
 	if !ok {
 		return errors.Join(s.checkOpen(), errNoMember(name))
 	}
-	return s.install(ctx, name, m.table, to, true)
+	opts := s.opts
+	opts.NamedIn = m.feed.NamedIn() // the options go on naming the columns that they named at Add
+	return s.install(ctx, name, m.table, to, opts, true)
 }
 
 func errNoMember(name string) error { return fmt.Errorf("the scanner has no table %q", name) }
 
 // install is Add or, if replace is set, Seek.
-func (s *Scanner) install(ctx context.Context, name string, t *Table, from Position, replace bool) error {
+func (s *Scanner) install(ctx context.Context, name string, t *Table, from Position, opts feed.Options, replace bool) error {
 	if err := s.checkOpen(); err != nil {
 		return err
 	}
 	source := feed.Table{Store: t.store, Versions: t.versions, Pool: t.opts.Pool, Logger: t.opts.Logger}
-	f, err := feed.New(ctx, source, from.at, s.opts, s.memoryShare)
+	f, err := feed.New(ctx, source, from.at, opts, s.memoryShare)
 	if err != nil {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)

@@ -50,6 +50,9 @@ type ScannerOptions struct {
 	// Columns are those of [Table.ChangeSchema] to return, in this order. Nil
 	// means all the table's, including those that are added while the scanner
 	// runs. _change_type and _commit_version follow unless they are named.
+	//
+	// Here and in Filters, a name means the column that has it at [Scanner.Add]. That column is
+	// followed when it is renamed or widened. If it is dropped, the error is ErrProjection.
 	Columns []string
 	// Filters must all hold for a record, and may name any column of
 	// ChangeSchema. They apply after netting and to each image by itself, so they

@@ -182,7 +182,7 @@ func (t *Table) firstVersion(ctx context.Context, def *Definition) (*versions.Ve
 	if def == nil || !errors.Is(err, ErrNotFound) {
 		return nil, err
 	}
-	t.versionZero, err = t.draftVersionZero(ctx, versions.Definition(*def))
+	t.versionZero, err = t.draftVersionZero(ctx, importDefinition(*def))
 	if err != nil {
 		return nil, err
 	}

@@ -61,13 +61,14 @@ _commit_timestamp. An update is two records: update_preimage, update_postimage.`
 		if err != nil {
 			return err
 		}
-		// Only JSON lines can take a column that is added while they are printed.
-		onBatch := func(table.Position) {}
+		// Only JSON lines can follow the table's columns if they change while they are printed.
+		hasHeader := f.rows.output.Format != output.JSONLines
+		columns := t.Schema()
 		f.scanner.Columns = f.rows.columns
-		if f.rows.columns == nil && f.rows.output.Format != output.JSONLines {
-			f.scanner.Columns = t.Schema().Names()
-			onBatch = a.watchColumns(t, len(f.scanner.Columns))
+		if f.rows.columns == nil && hasHeader {
+			f.scanner.Columns = columns.Names()
 		}
+		f.rows.output.ByPlace = true
 		f.scanner.Limit = max(0, f.rows.limit)
 		f.scanner.Memory = max(int64(f.memory.memory)/2, 1) // the other half is for printing
 		s := table.NewScanner(f.scanner)
@@ -80,24 +81,17 @@ _commit_timestamp. An update is two records: update_preimage, update_postimage.`
 		if err != nil {
 			return err
 		}
+		var watch *columnWatch
+		if hasHeader {
+			watch = &columnWatch{app: a, table: t, header: schema, warnAdd: f.rows.columns == nil, tableSchema: columns, batchSchema: schema}
+		}
 		// A file that cannot be written should fail before any record is printed.
 		from, _ = s.Position(name)
 		if err := f.file.save(from); err != nil || f.rows.limit == 0 {
 			return errors.Join(err, w.Close())
 		}
-		return f.print(ctx, s, w, from, onBatch)
+		return f.print(ctx, s, w, from, watch)
 	})
-}
-
-// watchColumns returns a function that warns, once for each, of columns that the
-// table has gained. printed is the number of columns in the output.
-func (a *app) watchColumns(t *table.Table, printed int) func(before table.Position) {
-	return func(before table.Position) {
-		for s := t.Schema(); printed < s.Len(); printed++ {
-			a.notef("warning: column %q was added, and is not printed, though the position moves on: to get its values, "+
-				"run again with --since %d and no saved position; --format jsonl follows added columns", s.Field(printed).Name, before.Version())
-		}
-	}
 }
 
 // start returns where to begin. --position comes first, then a saved position, and
@@ -125,26 +119,26 @@ func (f *changeFlags) start(cmd *cobra.Command) (table.Position, error) {
 
 // print saves a position only once the records before it have been written out,
 // so that a crash can repeat records but never lose one.
-func (f *changeFlags) print(ctx context.Context, s *table.Scanner, w output.Writer, at table.Position, onBatch func(before table.Position)) error {
+func (f *changeFlags) print(ctx context.Context, s *table.Scanner, w output.Writer, at table.Position, watch *columnWatch) error {
 	for saved := time.Now(); ; {
 		b, err := s.Poll(ctx)
-		if err != nil {
-			if closeErr := w.Close(); closeErr != nil {
-				return closeErr
-			}
-			// An interrupt is the normal end of --follow.
-			if err == io.EOF || (f.scanner.Follow && ctx.Err() != nil) { //nolint:errorlint // a fault may wrap io.EOF
-				return f.file.save(at)
-			}
-			return errors.Join(err, f.file.save(at), f.resume(err, at))
+		// An interrupt is the normal end of --follow.
+		if err == io.EOF || (err != nil && f.scanner.Follow && ctx.Err() != nil) { //nolint:errorlint // a fault may wrap io.EOF
+			return f.stop(w, nil, at)
 		}
-		onBatch(at)
+		if err != nil {
+			return f.stop(w, err, at)
+		}
+		watch.check(b.Block.Schema(), at)
 		err = w.Write(b.Block.View())
 		b.Block.Release()
-		at = b.Position
+		if errors.Is(err, output.ErrColumnsChanged) {
+			return f.stop(w, err, at)
+		}
 		if err != nil {
 			return err
 		}
+		at = b.Position
 		saveDue := f.file != "" && time.Since(saved) > savePositionEvery
 		if f.scanner.Follow || saveDue {
 			if err := w.Flush(); err != nil {
@@ -156,6 +150,17 @@ func (f *changeFlags) print(ctx context.Context, s *table.Scanner, w output.Writ
 			saved = time.Now()
 		}
 	}
+}
+
+// stop ends the output, which has all the records up to a position. cause is nil for a normal end.
+func (f *changeFlags) stop(w output.Writer, cause error, at table.Position) error {
+	if err := w.Close(); err != nil {
+		return err
+	}
+	if cause == nil {
+		return f.file.save(at)
+	}
+	return errors.Join(cause, f.file.save(at), f.resume(cause, at))
 }
 
 // resume says how to go on after a fault.
@@ -175,7 +180,7 @@ func (f *changeFlags) resume(cause error, at table.Position) error {
 		how += " in place of the flags that say where to begin"
 	}
 	fault, ok := errors.AsType[*table.ChangeError](cause)
-	if !ok || fault.Retriable() {
+	if !ok || fault.Retriable() || errors.Is(cause, table.ErrProjection) {
 		return fmt.Errorf("resume with %s", how)
 	}
 	if past, ok := fault.Skip(); ok && errors.Is(cause, table.ErrLost) {

@@ -86,15 +86,22 @@ func count[T int | int64](value *T) *parsed[T] {
 // holds a comma goes in double quotes.
 func names(value *[]string) *parsed[[]string] {
 	return flagOf(value, "a,b", func(text string) ([]string, error) {
-		r := csv.NewReader(strings.NewReader(text))
-		r.TrimLeadingSpace = true
-		r.LazyQuotes = true
-		list, err := r.Read()
-		if err != nil || slices.Contains(list, "") {
+		list, ok := splitNames(text, ',')
+		if !ok {
 			return nil, errors.New("want names separated by commas")
 		}
 		return append(*value, list...), nil
 	})
+}
+
+// splitNames returns the names between separators, or false if one is empty.
+func splitNames(text string, separator rune) ([]string, bool) {
+	r := csv.NewReader(strings.NewReader(text))
+	r.Comma = separator
+	r.TrimLeadingSpace = true
+	r.LazyQuotes = true
+	list, err := r.Read()
+	return list, err == nil && !slices.Contains(list, "")
 }
 
 // duration returns a flag for a time such as 90m, 168h or 7d.

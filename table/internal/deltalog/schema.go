@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/cowseg/cowseg/column"
@@ -57,7 +58,9 @@ func (c *Commit) Define(before *State, def Definition) {
 		created = m.CreatedTime
 	}
 	c.Metadata = newMetadata(id, created, schema.String(), configuration)
-	if p := newProtocol(def.Format, schema.usesNTZ, def.ChangeFeed); !reflect.DeepEqual(p, before.Protocol) {
+	// A feature stays when the last column that needed it is dropped: files still have that column.
+	ntz := schema.usesNTZ || before.Protocol != nil && slices.Contains(before.Protocol.ReaderFeatures, featureNTZ)
+	if p := newProtocol(def.Format, ntz, def.ChangeFeed); !reflect.DeepEqual(p, before.Protocol) {
 		c.Protocol = p
 	}
 }

@@ -60,8 +60,9 @@ type Feed struct {
 
 	// at follows the last batch sent, and any records since that the filters dropped.
 	at         Position
-	last       int64 // the version to stop at, or versions.Latest for none
-	sent       int64 // records, for the limit
+	last       int64               // the version to stop at, or versions.Latest for none
+	sent       int64               // records, for the limit
+	def        versions.Definition // that projection was made for
 	projection *projection
 	wanted     func(flush.Tablet) bool // false for a tablet whose files are passed over
 	lastLook   time.Time               // at the log in the store
@@ -82,7 +83,7 @@ func New(ctx context.Context, t Table, from Position, opts Options, memory func(
 // Position returns where the next Run starts.
 func (f *Feed) Position() Position { return f.at }
 
-// Schema returns the schema of the batches, until a Run meets an added column.
+// Schema returns the schema of the batches, until a Run meets a change of the table's columns.
 func (f *Feed) Schema() *block.Schema { return f.projection.output }
 
 // stage returns how the feed reads commits. Without a key there is nothing to net by.
@@ -196,19 +197,6 @@ func (f *Feed) readUpTo(ctx context.Context, v *versions.Version) error {
 		return f.readNet(ctx, last)
 	}
 	return f.readCommits(ctx, f.stage(v), last)
-}
-
-// fit gives the batches the columns of v. Columns are only ever added, so their
-// number tells whether they have changed.
-func (f *Feed) fit(v *versions.Version) error {
-	if v.Def.Schema.Len() == f.projection.table.Len() {
-		return nil
-	}
-	p, err := newProjection(v.Def, f.opts)
-	if err == nil {
-		f.projection = p
-	}
-	return err
 }
 
 // look reads the log in the store, no sooner than the poll interval after the

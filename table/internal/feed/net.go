@@ -3,9 +3,11 @@ package feed
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/internal/schemachange"
 	"github.com/cowseg/cowseg/table/internal/deltalog"
 )
 
@@ -71,8 +73,19 @@ func (f *Feed) net(ctx context.Context, r *netRange, memory int64) error {
 		return nil
 	}
 	opts := binlog.NetOptions{Columns: f.projection.images.Names(), BatchRows: f.opts.BatchRows, Memory: memory, Segments: r.segments}
+
+	// A position holds its key in the types of the range's last version, so that it keeps its
+	// meaning when a column of the key is widened. The netting is done in the newest types.
+	keyInPosition, err := f.def.KeyAt(r.last)
+	if err != nil {
+		return err
+	}
 	if f.at.stage == inNet {
-		opts.AfterKey = append([]byte{}, f.at.key...) // not nil, even for an empty key
+		after, err := schemachange.Keys([][]byte{[]byte(f.at.key)}, keyInPosition, f.def.Schema)
+		if err != nil {
+			return fmt.Errorf("%w: its key: %w", ErrPosition, err)
+		}
+		opts.AfterKey = append([]byte{}, after[0]...) // not nil, even for an empty key
 	}
 	inside := f.at.moved(inNet, f.at.since, r.final.ID)
 	inside.through = r.last
@@ -84,11 +97,16 @@ func (f *Feed) net(ctx context.Context, r *netRange, memory int64) error {
 		if err != nil {
 			return err
 		}
-		err := f.emit(ctx, records{Batch: b.Batch, commit: r.final, stamps: r.stamps, stampOfRow: b.Files}, func(n int) Position {
+		keys, err := schemachange.Keys(b.Keys, f.def.Schema, keyInPosition)
+		if err != nil {
+			b.Block.Release()
+			return err
+		}
+		err = f.emit(ctx, records{Batch: b.Batch, commit: r.final, stamps: r.stamps, stampOfRow: b.Files}, func(n int) Position {
 			if b.Last && n == len(b.Ops) {
 				return f.at.moved(atVersion, r.last, r.final.ID)
 			}
-			inside.key = string(b.Keys[n-1])
+			inside.key = string(keys[n-1])
 			return inside
 		})
 		if err != nil {

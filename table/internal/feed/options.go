@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/segment"
 	"github.com/cowseg/cowseg/table/internal/versions"
 )
@@ -51,6 +52,9 @@ type Options struct {
 	PollInterval time.Duration
 	RetryFor     time.Duration
 	Memory       int64 // of all the scanner's feeds together
+	// NamedIn is the schema whose columns Columns and Filters name. If nil, it is the table's when
+	// the feed is made.
+	NamedIn *block.Schema
 }
 
 // check returns why a table of this definition cannot be read with o.

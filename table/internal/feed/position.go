@@ -22,7 +22,7 @@ type Position struct {
 	file    int          // of the commit's change files, or of the snapshot's segments
 	place   binlog.Place // in that file; in a segment, After counts the live rows read
 	through int64        // the last version of the range being netted
-	key     string       // the last key that was netted, encoded
+	key     string       // the last key that was netted, encoded in the types of version through
 }
 
 // stage is what a position is in the middle of. Its values are stored in tokens.

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -27,12 +28,8 @@ func (f *Feed) seek(ctx context.Context, p Position) error {
 	if f.opts.Shard.isPart() {
 		p.shard = f.opts.Shard
 	}
-	f.projection, err = newProjection(v.Def, f.opts)
-	if err != nil {
-		return err
-	}
-	f.wanted, err = wantedTablets(v.Def, f.opts)
-	if err != nil {
+	f.opts.NamedIn = cmp.Or(f.opts.NamedIn, v.Def.Schema)
+	if err := f.fit(v); err != nil {
 		return err
 	}
 	f.last = p.until()

@@ -13,13 +13,14 @@ import (
 	"github.com/cowseg/cowseg/table/internal/versions"
 )
 
-// replayedColumns returns the columns of s that the binlog
-// says enough about to replay.
-func (c *verifier) replayedColumns(s *block.Schema) []string {
+// replayedColumns returns the columns that the binlog says enough about to replay. Every version
+// is read in the newest schema, so that a row hashes alike on both sides of a change of columns.
+func (c *verifier) replayedColumns() []string {
+	schema := c.newest.Def.Schema
 	if c.newest.Def.Binlog == binlog.After && c.newest.Keyed() {
-		return c.newest.Def.Schema.KeyNames()
+		return schema.KeyNames()
 	}
-	return s.Names()
+	return schema.Names()
 }
 
 func columnViews(b block.View, n int) []column.View {
@@ -98,7 +99,7 @@ func (c *verifier) replayChangeFile(ctx context.Context, f deltalog.ChangeFile, 
 			return deltalog.Corruption(f.Path, "it depends on %s, which its commit neither adds nor removes", name)
 		}
 	}
-	replayed, err := r.Schema().Project(c.replayedColumns(r.Schema())...)
+	replayed, err := binlog.FileSchema(c.newest.Def.Schema, r.Mode()).Project(c.replayedColumns()...)
 	if err != nil {
 		return err
 	}
@@ -155,9 +156,9 @@ func (c *verifier) digestOf(ctx context.Context, state *deltalog.State) (sum dig
 	if err != nil {
 		return 0, err
 	}
-	names := c.replayedColumns(v.Def.Schema)
+	names := c.replayedColumns()
 	for s := range v.Segments() {
-		for b, err := range c.versions.ScanSegment(ctx, v, s, segment.ScanOptions{Columns: names}) {
+		for b, err := range c.versions.ScanSegment(ctx, c.newest, s, segment.ScanOptions{Columns: names}) {
 			if err != nil {
 				return 0, err
 			}

@@ -11,8 +11,7 @@ import (
 // length takes one word of memory.
 type digest uint64
 
-// hashRows returns a hash of each row of the columns. A NULL counts for
-// nothing, so a row hashes alike before and after a column is added.
+// hashRows returns a hash of each row of the columns. A NULL counts for nothing.
 func hashRows(columns []column.View, rows int) []digest {
 	out := make([]digest, rows)
 	for i, c := range columns {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/flush"
+	"github.com/cowseg/cowseg/internal/schemachange"
 	"github.com/cowseg/cowseg/segment"
 	"github.com/cowseg/cowseg/table/internal/deltalog"
 )
@@ -41,7 +42,7 @@ func (c *verifier) checkSegmentLiesInItsTablet(ctx context.Context, f *deltalog.
 
 	// Tombstones cannot be scanned, but the key bounds cover them.
 	if c.newest.Keyed() {
-		bounds, err := def.Schema.DecodeKeys([][]byte{f.MinKey, f.MaxKey})
+		bounds, err := decodeKeysAs(def.Schema, r.Schema(), f.MinKey, f.MaxKey)
 		if err != nil {
 			return deltalog.Corruption(f.Path, "its least and greatest keys: %w", err)
 		}
@@ -50,7 +51,7 @@ func (c *verifier) checkSegmentLiesInItsTablet(ctx context.Context, f *deltalog.
 			return err
 		}
 	}
-	for b, err := range r.Scan(ctx, segment.ScanOptions{Columns: def.RoutingColumns()}) {
+	for b, err := range r.Scan(ctx, segment.ScanOptions{Schema: def.Schema, Columns: def.RoutingColumns()}) {
 		if err != nil {
 			return err
 		}
@@ -61,4 +62,13 @@ func (c *verifier) checkSegmentLiesInItsTablet(ctx context.Context, f *deltalog.
 		}
 	}
 	return nil
+}
+
+// decodeKeysAs returns keys of a file with the schema stored as rows of the table's key.
+func decodeKeysAs(table, stored *block.Schema, keys ...[]byte) (*block.Block, error) {
+	keys, err := schemachange.Keys(keys, stored, table)
+	if err != nil {
+		return nil, err
+	}
+	return table.DecodeKeys(keys)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cowseg/cowseg/internal/schemachange"
 	"github.com/cowseg/cowseg/segment"
 	"github.com/cowseg/cowseg/storage"
 	"github.com/cowseg/cowseg/table/internal/deltalog"
@@ -142,6 +143,12 @@ func (c *verifier) checkSegment(ctx context.Context, f *deltalog.File) error {
 	}
 	if err := versions.MatchStatistics(f, r); err != nil {
 		return err
+	}
+	// Other engines match the columns of a live segment by name.
+	if c.newest.Segment(f.Path) != nil {
+		if clash := schemachange.Between(r.Schema(), c.newest.Def.Schema).Clash(); clash != nil {
+			return deltalog.Corruption(f.Path, "it is still live, though %w", clash)
+		}
 	}
 	return c.checkSegmentLiesInItsTablet(ctx, f, r)
 }

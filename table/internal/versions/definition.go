@@ -17,8 +17,7 @@ import (
 	"github.com/cowseg/cowseg/table/internal/filestats"
 )
 
-// Definition has the fields of table.Definition, which documents them, so that
-// each type converts to the other.
+// Definition has the fields of table.Definition, which documents them, and the columns of the past.
 type Definition struct {
 	Schema         *block.Schema
 	Layout         flush.Layout
@@ -27,6 +26,7 @@ type Definition struct {
 	Indexes        []string
 	Blooms         []string
 	LabelRetention time.Duration
+	Former         []FormerColumn // oldest first
 }
 
 const defaultLabelRetention = 72 * time.Hour
@@ -82,6 +82,7 @@ func (d Definition) FormatHorizon(horizon column.Value) string {
 // The keys of the definition in the log's metadata.
 const (
 	propertySchema         = "cowseg.schema"
+	propertyFormer         = "cowseg.formerColumns"
 	propertyLayout         = "cowseg.layout"
 	propertyBinlog         = "cowseg.binlog"
 	propertyCodec          = "cowseg.codec"
@@ -115,6 +116,9 @@ func (d Definition) Encode(format deltalog.Format, horizon column.Value) (deltal
 		text, _ := json.Marshal(d.storedLayout()) // strings and numbers cannot fail
 		properties[propertyLayout] = string(text)
 	}
+	if len(d.Former) > 0 {
+		properties[propertyFormer] = encodeFormer(d.Former)
+	}
 	if !horizon.IsNull() {
 		properties[propertyHorizon] = d.FormatHorizon(horizon)
 	}
@@ -138,6 +142,9 @@ func decodeDefinition(properties map[string]string) (def Definition, horizon col
 		json.Unmarshal([]byte(cmp.Or(properties[propertyLayout], "null")), &def.Layout))
 	if err == nil {
 		err = def.Layout.Check(def.Schema)
+	}
+	if text, ok := properties[propertyFormer]; ok && err == nil {
+		def.Former, err = decodeFormer(text)
 	}
 	if text, ok := properties[propertyHorizon]; ok && err == nil {
 		var typ column.Type

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/cowseg/cowseg/block"
@@ -40,6 +41,21 @@ func (d Definition) footerMetadata() map[string]string {
 	text, _ := json.Marshal(d.Layout) // strings and numbers cannot fail
 	return map[string]string{footerLayout: string(text)}
 }
+
+// footerSource is the key under which a segment that an alter has written names the one that it
+// is a copy of. A repair rebuilds the alter's commit from it.
+const footerSource = "cowseg-copy-of"
+
+// CopyOptions returns how an alter writes its copy of the segment at this path.
+func (d Definition) CopyOptions(source string) segment.Options {
+	opts := d.SegmentOptions()
+	opts.Metadata = map[string]string{footerSource: source}
+	maps.Copy(opts.Metadata, d.footerMetadata())
+	return opts
+}
+
+// SourceOf returns the path of the segment of which r reads an alter's copy, or "".
+func SourceOf(r *segment.Reader) string { return r.Metadata()[footerSource] }
 
 // TabletOf returns the tablet that a segment's rows and tombstones belong to.
 func (d Definition) TabletOf(ctx context.Context, r *segment.Reader) (flush.Tablet, error) {

@@ -28,7 +28,7 @@ func (s *Set) OpenSegment(ctx context.Context, seg *Segment) (*segment.Reader, s
 	return r, hidden, nil
 }
 
-// ScanSegment yields the live rows of one of v's segments, under v's schema.
+// ScanSegment yields the live rows of a segment of v or of an earlier version, under v's schema.
 func (s *Set) ScanSegment(ctx context.Context, v *Version, seg *Segment, opts segment.ScanOptions) iter.Seq2[*block.Block, error] {
 	return func(yield func(*block.Block, error) bool) {
 		if seg.LiveRows() == 0 {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cowseg/cowseg/cmd/cowseg/internal/input"
+	"github.com/cowseg/cowseg/internal/schemachange"
 	"github.com/cowseg/cowseg/storage"
 	"github.com/cowseg/cowseg/table"
 )
@@ -163,6 +164,7 @@ func (r *run) first(ctx context.Context, store storage.Store, inference *input.I
 // load copies every file into one load, and commits it.
 func (r *run) load(ctx context.Context, t *table.Table, open func(i int) (*input.File, error)) error {
 	var load *table.Load
+	decodedFor := t.Schema()
 	for i, source := range r.Files.list {
 		f, err := open(i)
 		if err != nil {
@@ -175,6 +177,10 @@ func (r *run) load(ctx context.Context, t *table.Table, open func(i int) (*input
 				return errors.Join(err, f.Close())
 			}
 			defer load.Close()
+			// The file may have kept us waiting, and its fields are matched with the columns of before.
+			if err := schemachange.Between(decodedFor, load.Schema()).Conflict(); err != nil {
+				return errors.Join(err, f.Close())
+			}
 		}
 		if slices.Equal(f.Columns(), r.Load.Columns) {
 			err = r.copy(ctx, load, f)

@@ -12,11 +12,12 @@ import (
 type arrowWriter struct {
 	*bufio.Writer
 	stream *ipc.Writer
+	schema *block.Schema
 }
 
 func newArrowWriter(out io.Writer, schema *block.Schema) Writer {
 	buffered := bufio.NewWriterSize(out, bufferSize)
-	return arrowWriter{buffered, ipc.NewWriter(buffered, ipc.WithSchema(block.SchemaToArrow(schema)))}
+	return arrowWriter{buffered, ipc.NewWriter(buffered, ipc.WithSchema(block.SchemaToArrow(schema))), schema}
 }
 
 func (w arrowWriter) Write(b block.View) error {
@@ -24,11 +25,13 @@ func (w arrowWriter) Write(b block.View) error {
 		return nil
 	}
 	// The IPC writer of Arrow v17 mishandles some sliced arrays, so it gets a
-	// copy in which every array begins at 0.
-	dense := block.New(b.Schema())
+	// copy in which every array begins at 0. That also gives the columns the stream's names.
+	dense := block.New(w.schema)
 	defer dense.Release()
-	if err := dense.Edit().AppendView(b); err != nil {
-		return err
+	for i, c := range columns(b) {
+		if err := dense.Edit().Column(i).AppendView(c); err != nil {
+			return err
+		}
 	}
 	rows, err := dense.Freeze()
 	if err != nil {

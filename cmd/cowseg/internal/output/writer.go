@@ -32,6 +32,9 @@ type Options struct {
 	// GuardFormulas puts an apostrophe before CSV text that a spreadsheet would
 	// run. Such output is no longer exact.
 	GuardFormulas bool
+	// ByPlace promises that each column of a block is the one that the header has in its place. It
+	// may then have another name and, except in Arrow, another type.
+	ByPlace bool
 }
 
 // Writer prints rows. JSON lines name the columns of each block; the other formats
@@ -49,13 +52,13 @@ type Writer interface {
 func NewWriter(out io.Writer, schema *block.Schema, o Options) (Writer, error) {
 	switch o.Format {
 	case Table:
-		return headed{newTableWriter(out, schema), schema}, nil
+		return headed{newTableWriter(out, schema), schema, o}, nil
 	case CSV:
-		return headed{newCSVWriter(out, schema, o.GuardFormulas), schema}, nil
+		return headed{newCSVWriter(out, schema, o.GuardFormulas), schema, o}, nil
 	case JSONLines:
 		return &lineWriter{out: out, row: func(b block.View) Formatter { return jsonObject(b.Schema().Names(), columns(b)) }}, nil
 	case Arrow:
-		return headed{newArrowWriter(out, schema), schema}, nil
+		return headed{newArrowWriter(out, schema), schema, o}, nil
 	}
 	return nil, fmt.Errorf("unknown format %q: use table, csv, jsonl or arrow", o.Format)
 }
@@ -67,14 +70,22 @@ var ErrColumnsChanged = errors.New("the table's columns have changed since the h
 type headed struct {
 	Writer
 	header *block.Schema
+	opts   Options
 }
 
 func (w headed) Write(b block.View) error {
-	same := func(a, b block.Field) bool { return a.Name == b.Name && a.Type.Equal(b.Type) }
-	if b.Schema() != w.header && !slices.EqualFunc(b.Schema().Fields(), w.header.Fields(), same) {
+	if b.Schema() != w.header && !slices.EqualFunc(b.Schema().Fields(), w.header.Fields(), w.fits) {
 		return ErrColumnsChanged
 	}
 	return w.Writer.Write(b)
+}
+
+func (w headed) fits(f, inHeader block.Field) bool {
+	sameType := f.Type.Equal(inHeader.Type)
+	if w.opts.ByPlace {
+		return sameType || w.opts.Format != Arrow
+	}
+	return sameType && f.Name == inHeader.Name
 }
 
 func columns(b block.View) []column.View {

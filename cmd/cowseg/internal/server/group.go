@@ -25,6 +25,7 @@ func (m *meaning) wantsGroup() bool {
 // The request's sender fills them, and then its handler commits and releases them.
 type heldRows struct {
 	group   *table.Group
+	schema  *block.Schema  // the table's, as the rows were decoded for it
 	rows    *block.Mutable // nil if there are none
 	deletes []bool
 }
@@ -41,6 +42,7 @@ func (h *heldRows) add(t *target, batch input.Batch) (bool, error) {
 		return false, nil
 	}
 	if h.rows == nil {
+		h.schema = t.schema
 		h.rows = block.New(rows.Schema())
 	}
 	deletes := batch.Deletes
@@ -79,7 +81,7 @@ func (h *heldRows) drain(use func(input.Batch) error) error {
 // of the rows can be told for one call.
 func (h *heldRows) commit(ctx context.Context) (commit table.Commit, err error) {
 	err = h.drain(func(batch input.Batch) error {
-		version, err := h.group.Apply(ctx, batch.Rows, batch.Deletes)
+		version, err := h.group.ApplyAs(ctx, h.schema, batch.Rows, batch.Deletes)
 		if err == nil {
 			commit = table.Commit{Version: version, Rows: int64(batch.Rows.Len())}
 		}

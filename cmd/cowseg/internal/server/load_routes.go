@@ -98,7 +98,7 @@ func (s *server) open(x *exchange, oneShot bool) (*load, input.Options, error) {
 		w, _, err = l.begin(t, nil)
 		if err == nil {
 			t.schema = w.Schema()
-			err = t.check(t.schema) // the table may have gained a column since readTarget
+			err = t.check(t.schema) // the table's columns may have changed since readTarget
 		}
 	} else if t.label != "" {
 		err = t.checkLabel(l.ctx)
@@ -152,7 +152,6 @@ func (s *server) readTarget(r *http.Request, oneShot bool) (name string, t *targ
 	if err != nil {
 		return name, nil, dialect, err
 	}
-	// The group comes first, so that the schema has every column that the group requires.
 	if oneShot && t.wantsGroup() {
 		group, err := s.tables.group(t.table)
 		if err != nil {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/cowseg/cowseg/cmd/cowseg/internal/input"
 	"github.com/cowseg/cowseg/cmd/cowseg/internal/input/unpack"
-	"github.com/cowseg/cowseg/internal/loadcolumns"
+	"github.com/cowseg/cowseg/internal/schemachange"
 	"github.com/cowseg/cowseg/table"
 )
 
@@ -208,6 +208,11 @@ func (s *sender) begin(f *input.File) (*table.Load, error) {
 	if err != nil {
 		return nil, err
 	}
+	if s.target.held == nil {
+		if err := schemachange.Between(s.target.schema, w.Schema()).Conflict(); err != nil {
+			return nil, err
+		}
+	}
 	if !slices.Equal(first, columns) {
 		return nil, statusErrorf(http.StatusUnprocessableEntity, "a load has one set of columns, %q, but %s has %q", first, s.name, columns)
 	}
@@ -230,8 +235,8 @@ func (s *sender) write(w *table.Load, batch input.Batch) error {
 	case s.target.held == nil:
 		return w.Apply(l.ctx, batch.Rows, batch.Deletes)
 	}
-	// A load that has outgrown a group began late, perhaps after a column was added.
-	rows, err := loadcolumns.Pad(batch.Rows, s.target.schema, w.Schema())
+	// A load that has outgrown a group began late, perhaps after an alter.
+	rows, err := schemachange.Between(s.target.schema, w.Schema()).Rows(batch.Rows)
 	if err != nil {
 		return err
 	}
