@@ -27,7 +27,8 @@ func (w *Writer) Finish(ctx context.Context) (Result, error) {
 }
 
 // Rebase carries a finished load over to now, a later version of the table, and returns
-// the Result to commit in place of the earlier one. It adopts columns that were added.
+// the Result to commit in place of the earlier one. It adopts columns that were added or
+// dropped. If one was renamed or widened, or its name given to another, the error is [ErrConflict].
 // It reads only now, [Options.UnchangedSince] and the load's own files. After an error the
 // load is as it was, and Rebase may be called again.
 //

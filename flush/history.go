@@ -22,8 +22,8 @@ type History interface {
 	// tombstone, if any.
 	Lookup(ctx context.Context, keys [][]byte) ([]Stored, error)
 	// Fetch returns rows that Lookup found, which are in key order, as a block of
-	// the schema columns that the caller releases. Columns match by name; one that
-	// was added after a row was written is NULL there. A row that has another key than
+	// the schema columns that the caller releases. Columns match as [block.Schema.Locate]
+	// says; one that was added after a row was written is NULL there. A row that has another key than
 	// the one it was found by fails the load.
 	Fetch(ctx context.Context, rows []RowID, columns *block.Schema) (*block.Block, error)
 	// Deleted returns the hidden rows of a segment in which Lookup found a row.

@@ -134,11 +134,13 @@ func (o *Options) complete(budget int64) error {
 	if o.History == nil {
 		o.History = &segmentHistory{schema: o.Schema}
 	}
-	if err := checkExtends(o.History.Schema(), o.Schema); err != nil {
+	if err := checkCarriesOver(o.Schema, o.History.Schema()); err != nil {
 		return err
 	}
-	if o.UnchangedSince != nil && !extends(o.History.Schema(), o.UnchangedSince.Schema()) {
-		return errors.New("UnchangedSince is not an earlier version of the History: its schema differs")
+	if o.UnchangedSince != nil {
+		if err := checkCarriesOver(o.UnchangedSince.Schema(), o.History.Schema()); err != nil {
+			return fmt.Errorf("UnchangedSince is not an earlier version of the History that it can be compared with: %w", err)
+		}
 	}
 	o.WriteOnce = o.WriteOnce && o.Binlog != binlog.Off || o.Binlog == binlog.Linked
 	o.SkipUnchanged = o.SkipUnchanged || o.Replace && len(o.Schema.Key()) > 0
@@ -196,25 +198,4 @@ func defaultNames() func(FileKind, int) string {
 	load := time.Now().UTC().Format("20060102T150405Z-") + strings.ToLower(rand.Text())
 	endings := [...]string{SegmentFile: ".parquet", ChangeFile: ".changes.parquet", SpillFile: ".spill"}
 	return func(kind FileKind, n int) string { return fmt.Sprintf("%s-%d%s", load, n, endings[kind]) }
-}
-
-// checkExtends requires now to be was, perhaps with nullable columns added.
-func checkExtends(now, was *block.Schema) error {
-	if now != was && !extends(now, was) {
-		return fmt.Errorf("%w: its schema is not the load's, with or without added nullable columns", ErrConflict)
-	}
-	return nil
-}
-
-func extends(now, was *block.Schema) bool {
-	if now == nil || now.Len() < was.Len() || !slices.Equal(now.Key(), was.Key()) || now.Sequence() != was.Sequence() {
-		return false
-	}
-	fields := now.Fields()
-	kept := slices.EqualFunc(fields[:was.Len()], was.Fields(), func(a, b block.Field) bool {
-		return a.Name == b.Name && a.Type.Equal(b.Type) && a.Nullable == b.Nullable && a.Default.Equal(b.Default)
-	})
-	// The rows that are written already are NULL in an added column.
-	needsValue := func(f block.Field) bool { return !f.Nullable || !f.Default.IsNull() }
-	return kept && !slices.ContainsFunc(fields[was.Len():], needsValue)
 }

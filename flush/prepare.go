@@ -160,7 +160,7 @@ func (p *Pool) Resume(ctx context.Context, token string, o Options) (*Writer, er
 	w.resumedRows = saved.Rows
 	// The load takes no more rows, so it needs no Layout, and nothing is known of its History.
 	w.first = &version{env: w.first.env, divided: saved.Divided}
-	w.settled = &settlement{version: w.first, states: saved.States, refusal: errResumed}
+	w.settled = &settlement{version: w.first, schemas: w.opts.firstSchemas(), states: saved.States, refusal: errResumed}
 	files := append(slices.Clip(saved.Files), token)
 	w.files.Adopt(files, saved.Named, saved.Packed)
 	w.keeping.noteResult(new(filesOf(saved.States)))

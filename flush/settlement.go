@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/flush/internal/resolve"
 	"github.com/cowseg/cowseg/flush/internal/sched"
 	"github.com/cowseg/cowseg/flush/internal/settle"
@@ -17,6 +18,7 @@ import (
 // and each Rebase the next. No key is in two tablets, so each is settled by itself.
 type settlement struct {
 	*version
+	schemas []*block.Schema // of the versions that the load has met, oldest first
 	states  []*settle.State // one for each tablet that the load touches, in order
 	refusal error           // why there is no result, though a Rebase may give one
 	result  Result
@@ -44,7 +46,7 @@ func (w *Writer) finish(ctx context.Context) (*settlement, error) {
 	}
 
 	// A refusal in one tablet does not stop the others, so that a Rebase need not return to them.
-	s := &settlement{version: w.first, states: states}
+	s := &settlement{version: w.first, schemas: w.opts.firstSchemas(), states: states}
 	refusals := make([]error, len(states))
 	err = w.settleEach(ctx, s, wrong, math.MaxInt64, func(settler settle.Settler, i int) (err error) {
 		states[i], err = settler.Finish(states[i])
@@ -84,7 +86,8 @@ func (w *Writer) findWrong(ctx context.Context, states []*settle.State) ([]int, 
 
 func (w *Writer) rebase(ctx context.Context, now *version) (*settlement, error) {
 	was := w.settled
-	if err := checkExtends(now.history.Schema(), was.env.Rules.Schema); err != nil {
+	schemas, err := was.schemasWith(now.history.Schema())
+	if err != nil {
 		return nil, err
 	}
 	rules, err := resolve.NewRules(was.env.Rules.Load, now.history.Schema(), now.history.Horizon())
@@ -102,7 +105,7 @@ func (w *Writer) rebase(ctx context.Context, now *version) (*settlement, error) 
 			changed = append(changed, i)
 		}
 	}
-	s := &settlement{version: now, states: slices.Clone(was.states)}
+	s := &settlement{version: now, schemas: schemas, states: slices.Clone(was.states)}
 
 	// If the load may have committed, the changed keys may be its own, and to send it again would
 	// apply it twice. Only the lookups of the repair can tell, so then they run in any case.
@@ -131,6 +134,10 @@ func (s *settlement) holdsFor(now *version, state *settle.State) bool {
 	}
 	if !s.env.Rules.Keyed {
 		return true
+	}
+	// A row may have differed from the stored one only in a column that is gone.
+	if rules := s.env.Rules; rules.SkipUnchanged && lostAColumn(rules.Schema, now.env.Rules.Schema) {
+		return false
 	}
 	return s.sameFor(now, state)
 }

@@ -24,7 +24,7 @@ func IsRefusal(err error) bool { return errors.Is(err, ErrNewKey) || errors.Is(e
 
 // Load is what stays the same of a load, whatever version of the table it meets.
 type Load struct {
-	// Given is the load's columns, in the table's order.
+	// Given is the load's columns, in the table's order. The table may have dropped some since.
 	Given *block.Schema
 	// NamesColumns means that the load leaves all other columns alone, even those that are
 	// added while it is open. Otherwise it replaces whole rows.
@@ -42,7 +42,7 @@ type Load struct {
 // Rules are what a load means against one version of the table. They are immutable.
 type Rules struct {
 	Load
-	Schema *block.Schema // the table's, with any columns added since the load began
+	Schema *block.Schema // the table's, with any columns added or dropped since the load began
 	Keyed  bool
 	// Partial means that some column is not the load's to change, or not every row's.
 	Partial bool
@@ -51,6 +51,8 @@ type Rules struct {
 	CarriesSequence bool
 	// MayCarrySequence means that this holds for some rows at least.
 	MayCarrySequence bool
+	// GivesDropped means that the table no longer has some column of Given.
+	GivesDropped bool
 
 	horizon         []byte // encoded, as all sequence values are here
 	defaultSequence []byte
@@ -71,13 +73,14 @@ func NewRules(load Load, schema *block.Schema, horizon column.Value) (*Rules, er
 		Load:   load,
 		Schema: schema,
 		Keyed:  len(schema.Key()) > 0,
-
-		lacksColumns: schema.Len() > load.Given.Len(),
 	}
-	r.Partial = load.NamesColumns && r.lacksColumns || load.PartialRows
+	kept := 0 // of Given
 	var required []int
 	for i, f := range schema.Fields() {
 		given := load.Given.Index(f.Name) >= 0
+		if given {
+			kept++
+		}
 		needsValue := !f.Nullable && f.Default.IsNull()
 		if !given || load.PartialRows {
 			r.newRowSize += max(f.Type.Width(), offsetBytes) + len(f.Default.String())
@@ -98,12 +101,18 @@ func NewRules(load Load, schema *block.Schema, horizon column.Value) (*Rules, er
 			r.unfilled = f.Name
 		}
 	}
+	r.lacksColumns = kept < schema.Len()
+	r.GivesDropped = kept < load.Given.Len()
+	r.Partial = load.NamesColumns && r.lacksColumns || load.PartialRows
 	if load.PartialRows {
 		r.allGiven = columnset.First(load.Given.Len())
 		r.required = columnset.Of(required...)
 	}
 	return r, nil
 }
+
+// GivesRowsAsStored reports whether each row of the load has just the columns of the table.
+func (r *Rules) GivesRowsAsStored() bool { return !r.lacksColumns && !r.GivesDropped && !r.PartialRows }
 
 // NeedsOldRow reports whether what is written for o depends on the values of the old row.
 func (r *Rules) NeedsOldRow(o *Outcome) bool {

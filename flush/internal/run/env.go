@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/block"
@@ -75,10 +76,20 @@ func NewEnv(out Output, rules *resolve.Rules) (*Env, error) {
 // Against returns the Env of the same load for a later version of the table. It has no
 // History yet.
 func (e *Env) Against(rules *resolve.Rules) (*Env, error) {
-	if rules.Schema.Len() != e.Rules.Schema.Len() { // columns are only ever added
-		return NewEnv(e.Output, rules)
+	if !rules.Schema.Identical(e.Rules.Schema) {
+		out := e.Output
+		out.Segment = withoutDropped(out.Segment, rules.Schema)
+		return NewEnv(out, rules)
 	}
 	return &Env{Output: e.Output, Rules: rules, layout: e.layout}, nil
+}
+
+// withoutDropped returns opts without the indexes and statistics of columns that schema lacks.
+func withoutDropped(opts segment.Options, schema *block.Schema) segment.Options {
+	for _, names := range []*[]string{&opts.Indexes, &opts.Blooms, &opts.Statistics} {
+		*names = slices.DeleteFunc(slices.Clone(*names), func(name string) bool { return schema.Index(name) < 0 })
+	}
+	return opts
 }
 
 // With returns e with the History that keys are looked up in: that of one tablet, or of more.
@@ -102,8 +113,7 @@ func (e *Env) encodesTwice() bool { return e.copiesAfterImages() && !e.sharesPag
 // GathersAtOnce reports whether a flush copies all its rows into key order before it
 // encodes any. It does if they have to be completed, or if each column is encoded twice.
 func (e *Env) GathersAtOnce() bool {
-	incomplete := e.Rules.Schema.Len() > e.Rules.Given.Len() || e.Rules.PartialRows
-	return incomplete || e.encodesTwice()
+	return !e.Rules.GivesRowsAsStored() || e.encodesTwice()
 }
 
 // LookupKeys is the most keys that a History is asked for at once.

@@ -66,7 +66,9 @@ func (p *Plan) afterImages(given, old *block.Block) (*block.Block, error) {
 	m := base.Mutate()
 	defer m.Release()
 	for i, name := range rules.Given.Names() {
-		m.Edit().Replace(rules.Schema.Index(name), given.View().Column(i).Share())
+		if at := rules.Schema.Index(name); at >= 0 { // or else it was dropped
+			m.Edit().Replace(at, given.View().Column(i).Share())
+		}
 	}
 	if rules.CarriesSequence {
 		at := rules.Schema.Sequence()

@@ -15,8 +15,9 @@ func (r *repair) skipSame(verdicts []verdict) error {
 			continue
 		}
 		// If the flush compared the very same two rows, its answer stands. Partial rows may be put
-		// together otherwise, once the horizon has risen.
-		if flushed := &v.entries[0].intent; len(v.entries) == 1 && flushed.Old == v.intent.Old && !r.Env.Rules.PartialRows {
+		// together otherwise, once the horizon has risen, and a dropped column no longer counts.
+		comparesAlike := !r.Env.Rules.PartialRows && !r.Env.Rules.GivesDropped
+		if flushed := &v.entries[0].intent; len(v.entries) == 1 && flushed.Old == v.intent.Old && comparesAlike {
 			if flushed.Same {
 				v.intent.Skip()
 			}
