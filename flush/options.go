@@ -11,6 +11,7 @@ import (
 
 	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/internal/loadcolumns"
 	"github.com/cowseg/cowseg/segment"
 	"github.com/cowseg/cowseg/storage"
 )
@@ -59,6 +60,10 @@ type Options struct {
 	// Each row is a partial update of just the columns that it has, and a NULL is stored as any
 	// value is. The table needs a key.
 	PartialRows bool
+	// IgnoreSequence treats the sequence column as any other: every row applies, in the order of
+	// arrival, and a delete leaves no tombstone. It is for the changes of another table, which has
+	// judged them already, and in which a key's value can fall. The table's tombstones stay as they are.
+	IgnoreSequence bool
 	// UpdateOnly fails the load with [ErrNewKey] if it would insert a key.
 	UpdateOnly bool
 	// SkipUnchanged leaves a key alone if the load's net result for it is the stored row. It is
@@ -165,6 +170,19 @@ func (o *Options) complete(budget int64) error {
 	o.Segment.Unordered = false
 	o.Change = new(o.changeOptions())
 	return nil
+}
+
+// loadColumns returns the columns of the load. If they have no sequence column, the memtables
+// fold rows by their order alone.
+func (o *Options) loadColumns() (*loadcolumns.Set, error) {
+	if !o.IgnoreSequence {
+		return loadcolumns.New(o.Schema, o.Columns)
+	}
+	unsequenced, err := o.Schema.WithSequence("")
+	if err != nil {
+		return nil, err
+	}
+	return loadcolumns.New(unsequenced, o.Columns)
 }
 
 // memtableSizeFor returns the default MemtableSize. A memtable makes a file for each bucket,

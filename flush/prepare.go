@@ -103,6 +103,8 @@ func (w *Writer) writeToken(ctx context.Context) (string, error) {
 		Replace:       w.opts.Replace,
 		SkipUnchanged: w.opts.SkipUnchanged,
 		PartialRows:   w.opts.PartialRows,
+
+		IgnoreSequence: w.opts.IgnoreSequence,
 	}
 	err := w.lane.Run(ctx, 0, func(t *sched.Task) error { return w.files.Write(t, token, saved.Encode) })
 	if err != nil {
@@ -147,7 +149,7 @@ func (p *Pool) Resume(ctx context.Context, token string, o Options) (*Writer, er
 		Schema: saved.Schema, Columns: saved.Columns, Binlog: saved.Binlog, WriteOnce: saved.WriteOnce, Replace: saved.Replace,
 		History: &segmentHistory{schema: cmp.Or(o.Schema, saved.Schema)},
 		Store:   o.Store, Segment: o.Segment, Change: o.Change, Name: o.Name, MemtableSize: o.MemtableSize,
-		SkipUnchanged: saved.SkipUnchanged, PartialRows: saved.PartialRows,
+		SkipUnchanged: saved.SkipUnchanged, PartialRows: saved.PartialRows, IgnoreSequence: saved.IgnoreSequence,
 	})
 	if err != nil {
 		return nil, err

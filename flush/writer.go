@@ -81,7 +81,7 @@ func (p *Pool) NewWriter(o Options) (*Writer, error) {
 	if err := o.complete(p.memory.Size()); err != nil {
 		return nil, err
 	}
-	columns, err := loadcolumns.New(o.Schema, o.Columns)
+	columns, err := o.loadColumns()
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +126,7 @@ func (w *Writer) prepare() error {
 	load := resolve.Load{Given: w.columns.Given(), NamesColumns: o.Columns != nil, UpdateOnly: o.UpdateOnly, Binlog: o.Binlog}
 	load.Replace = o.Replace
 	load.SkipUnchanged = o.SkipUnchanged
+	load.IgnoreSequence = o.IgnoreSequence
 	if o.PartialRows {
 		load.PartialRows = true
 		load.NamesColumns = true

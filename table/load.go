@@ -31,6 +31,9 @@ type LoadOptions struct {
 	// PartialRows lets each row have its own columns: the key and any of the others. It updates just
 	// those. See [Load.ApplyPartial] and [flush.Options.PartialRows].
 	PartialRows bool
+	// IgnoreSequence applies every row, whatever its sequence value, as a replica must the changes of
+	// its source. See [flush.Options.IgnoreSequence].
+	IgnoreSequence bool
 	// UpdateOnly makes any new key an error.
 	UpdateOnly bool
 	// SkipUnchanged neither writes nor logs a key for which the load comes to the row that the table
@@ -195,7 +198,7 @@ func (t *Table) writerOptions(v *versions.Version, history flush.History, o Load
 		Schema: v.Def.Schema, Store: t.store, History: history, Binlog: v.Def.Binlog, Segment: v.Def.SegmentOptions(),
 		Layout: v.Def.Layout, MaxSegmentRows: segmentRowLimit(v), WriteOnce: v.Format() == deltalog.Format2,
 		Columns: o.Columns, UpdateOnly: o.UpdateOnly, Sorted: o.Sorted, MemtableSize: o.MemtableSize, MaxTablets: o.MaxTablets,
-		SkipUnchanged: o.SkipUnchanged, PartialRows: o.PartialRows, Replace: o.Replace,
+		SkipUnchanged: o.SkipUnchanged, PartialRows: o.PartialRows, Replace: o.Replace, IgnoreSequence: o.IgnoreSequence,
 	}
 }
 

@@ -86,6 +86,9 @@ type keyState struct {
 }
 
 func (r *Rules) stateAfter(value []byte, deleted bool) keyState {
+	if r.IgnoreSequence {
+		return keyState{live: !deleted}
+	}
 	return keyState{live: !deleted, sequence: sequence.Held(value, deleted, r.horizon)}
 }
 

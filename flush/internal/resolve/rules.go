@@ -31,6 +31,8 @@ type Load struct {
 	NamesColumns bool
 	UpdateOnly   bool
 	Binlog       binlog.Mode
+	// IgnoreSequence means that the sequence column is as any other. Given then has none.
+	IgnoreSequence bool
 	// SkipUnchanged means that a write of the stored values is no change.
 	SkipUnchanged bool
 	// PartialRows means that each row has only some of Given. NamesColumns is then true.
@@ -85,7 +87,7 @@ func NewRules(load Load, schema *block.Schema, horizon column.Value) (*Rules, er
 		if !given || load.PartialRows {
 			r.newRowSize += max(f.Type.Width(), offsetBytes) + len(f.Default.String())
 		}
-		if i == schema.Sequence() {
+		if i == schema.Sequence() && !load.IgnoreSequence {
 			// A new row may take this column's value from a tombstone, so whether it is left
 			// unfilled is judged key by key.
 			if err := f.Type.CheckValue(horizon); err != nil {

@@ -65,7 +65,7 @@ func (p *Plan) assemble(given, old *block.Block) (*block.Block, error) {
 	cols := make([]*column.Column, schema.Len())
 	for i, field := range schema.Fields() {
 		var err error
-		if i == p.env.Rules.Schema.Sequence() {
+		if i == p.env.Rules.Schema.Sequence() && p.env.Rules.MayCarrySequence {
 			cols[i], err = keycodec.DecodeSequences(field.Type, p.carried)
 		} else {
 			cols[i], err = p.assembleColumn(i, given, old, picks)

@@ -30,6 +30,8 @@ type Saved struct {
 	SkipUnchanged bool `json:",omitempty"`
 	PartialRows   bool `json:",omitempty"`
 
+	IgnoreSequence bool `json:",omitempty"`
+
 	Rows       int64    // that the load was given
 	RepairRoom int64    // the bytes of memory that a repair may ask for
 	Files      []string // all that the load has in the store, but for the token file
