@@ -40,7 +40,8 @@ or is interrupted, nothing changes.`,
 		Example: `  cowseg load orders orders.csv --key id
   cowseg load orders prices.jsonl.gz --partial --label prices-2025-03
   cowseg load orders cancelled.csv --delete
-  cowseg load customers export.parquet --replace`,
+  cowseg load customers export.parquet --replace
+  cowseg changes orders --since 7 | cowseg load replica - --changes`,
 	}
 	var f loadFlags
 	flags := cmd.Flags()

@@ -26,6 +26,7 @@ func (f *inputFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&f.PartialRows, "partial-rows", false, "in JSON, each row updates only the columns that it has")
 	flags.BoolVar(&f.Delete, "delete", false, "delete the key of every row")
 	flags.StringVar(&f.DeleteColumn, "delete-column", "", "delete the rows where this `column` is true or 1; it is not stored")
+	flags.BoolVar(&f.Changes, "changes", false, "the input is the output of 'cowseg changes': apply its records in their order")
 	flags.BoolVar(&f.FillMissing, "fill-missing", false, "give a column that the input lacks its default, or NULL")
 	flags.BoolVar(&f.IgnoreUnknown, "ignore-unknown", false, "pass over columns that the table lacks")
 	flags.Var(choice(&f.Format, "format", map[string]input.Format{
@@ -64,6 +65,8 @@ func (f *inputFlags) options(cmd *cobra.Command) (input.Options, error) {
 		return o, usageErrorf("--delete deletes every row, so it goes with neither --partial nor --delete-column")
 	case o.PartialRows && (o.Partial || o.FillMissing || o.Delete):
 		return o, usageErrorf("--partial-rows keeps the columns that each row lacks, so it goes with none of --partial, --fill-missing and --delete")
+	case o.Changes && (o.Delete || o.DeleteColumn != ""):
+		return o, usageErrorf("--changes takes the deletes from _change_type, so it goes with neither --delete nor --delete-column")
 	case o.Partial && o.FillMissing:
 		return o, usageErrorf("--partial keeps the missing columns and --fill-missing overwrites them: choose one")
 	case cmd.Flags().Changed("first-year") && (o.FirstYear < 1000 || o.FirstYear > 9900):

@@ -65,6 +65,7 @@ func Run(ctx context.Context, store storage.Store, req Request) (Result, error) 
 	r.Input.Reject = r.reject
 	r.Input.Notice = r.notice
 	r.Load.PartialRows = r.Input.PartialRows
+	r.Load.IgnoreSequence = r.Input.Changes
 	err := r.existing(ctx, store)
 	if errors.Is(err, table.ErrNotFound) && r.mayCreate() {
 		err = r.create(ctx, store)
@@ -197,7 +198,7 @@ func (r *run) load(ctx context.Context, t *table.Table, open func(i int) (*input
 		return fmt.Errorf("%d of %d rows were rejected, which is more than --max-bad-ratio %v allows", bad, all, r.MaxBadRatio)
 	}
 	err := r.commit(ctx, t, load)
-	if err == nil && r.result.unsequenced > 0 && (r.result.Stale > 0 || r.Prepare != nil) {
+	if err == nil && r.result.unsequenced > 0 && !r.Load.IgnoreSequence && (r.result.Stale > 0 || r.Prepare != nil) {
 		r.notice(input.UnsequencedNote(r.result.unsequenced) + ", or leave the column out of a load with --delete or --partial, which then always applies")
 	}
 	return err

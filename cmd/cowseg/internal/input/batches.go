@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/cmd/cowseg/internal/input/record"
 )
@@ -14,8 +15,8 @@ import (
 // Batch is some rows that the table can store.
 type Batch struct {
 	Rows block.View
-	// Deletes is nil unless Options.DeleteColumn is set. The other columns of a
-	// delete may be NULL, whatever the table declares.
+	// Deletes is nil unless Options.DeleteColumn or Changes is set. The other columns
+	// of a delete may be NULL, whatever the table declares.
 	Deletes []bool
 	// Absent marks, by column, the rows that lack it. It is nil unless Options.PartialRows is set.
 	Absent map[string][]bool
@@ -52,6 +53,7 @@ func (f *File) Batches(ctx context.Context) iter.Seq2[Batch, error] {
 		before := f.line
 		blank := 0
 		noted := false
+		var images imagePairs
 		for p, err := range f.format.pieces(ctx) {
 			if syntax, ok := errors.AsType[*record.SyntaxError](err); ok {
 				err = &Error{File: f.name, Line: before + 1, Reason: syntax.Reason}
@@ -66,7 +68,9 @@ func (f *File) Batches(ctx context.Context) iter.Seq2[Batch, error] {
 			}
 			before += int64(p.height)
 			blank += p.blank
+			images.add(p.ops)
 		}
+		images.warn(f)
 		if blank > 0 {
 			f.noticef("passed over rows of nothing but separators: %d", blank)
 		}
@@ -104,9 +108,10 @@ type piece struct {
 	rows    *block.Block
 	deletes []bool
 	absent  map[string][]bool
-	rejects []*Error // in order; Line counts the piece's lines or rows before each
-	height  int      // its lines or rows
-	note    string   // on what its values may mean; only a file's first is passed on
-	blank   int      // its rows of nothing but separators
+	ops     []binlog.Op // of all its records of change, also those that were left out
+	rejects []*Error    // in order; Line counts the piece's lines or rows before each
+	height  int         // its lines or rows
+	note    string      // on what its values may mean; only a file's first is passed on
+	blank   int         // its rows of nothing but separators
 	err     error
 }

@@ -49,7 +49,7 @@ func (f *File) bind() error {
 	switch {
 	case o.DeleteColumn != "" && f.table.Index(o.DeleteColumn) >= 0:
 		return f.errorf("", "the delete column %q is a column of the table, but would not be stored", o.DeleteColumn)
-	case (o.Partial || o.PartialRows || o.Delete || o.DeleteColumn != "") && len(f.table.Key()) == 0:
+	case (o.Partial || o.PartialRows || o.Delete || o.DeleteColumn != "" && !o.Changes) && len(f.table.Key()) == 0:
 		return f.errorf("", "a table without a key can only be appended to")
 	case o.PartialRows && !f.isJSON():
 		return f.errorf("--partial updates the columns that a whole file has", "only in JSON can each row name its own columns")
@@ -86,12 +86,18 @@ func (f *File) bind() error {
 func (f *File) newBinding() *binding {
 	b := &binding{sampled: f.inference != nil && !f.inference.whole}
 	sequence := f.table.Sequence()
+	if f.opts.Changes {
+		sequence = -1 // records apply in their order, so a delete needs no value
+	}
 	for i, field := range f.table.Fields() {
 		key := slices.Contains(f.table.Key(), i)
 		b.all = append(b.all, target{Field: field, source: -1, key: key, forDelete: key || i == sequence})
 	}
 	if name := f.opts.DeleteColumn; name != "" {
 		field := block.Field{Name: name, Type: column.Bool.Type(), Nullable: true}
+		if f.opts.Changes {
+			field.Type = column.String.Type()
+		}
 		b.all = append(b.all, target{Field: field, source: -1, marksDeletes: true, forDelete: true})
 	}
 	b.find = f.finder(b.names())
@@ -164,10 +170,17 @@ func (f *File) finder(names []string) func(string) int {
 		m.loose = nil // a key that the sample did not show is a new column
 	}
 	return func(name string) int {
+		if f.opts.Changes && isAboutCommit(name) {
+			return record.Ignored
+		}
 		if f.opts.Columns != nil && chosen.find(name) < 0 && !strings.EqualFold(name, f.opts.DeleteColumn) {
 			return record.Ignored
 		}
-		return m.find(name)
+		at := m.find(name)
+		if at >= 0 && isChangeType(names[at]) && f.opts.Changes && !isChangeType(name) {
+			return record.Unknown
+		}
+		return at
 	}
 }
 
@@ -195,6 +208,17 @@ func (f *File) matchByName(b *binding) (unknown []int, err error) {
 	return unknown, nil
 }
 
+// unknownHint says what to do about names that the table lacks. what is the format's word for them.
+func (f *File) unknownHint(what string, names ...string) string {
+	switch {
+	case f.opts.Changes:
+		return "if the source has gained a column, add it with 'cowseg alter --add'; --ignore-unknown passes over such " + what
+	case slices.ContainsFunc(names, isChangeType):
+		return notChangesHint
+	}
+	return "--ignore-unknown passes over such " + what
+}
+
 // mismatch explains unknown and missing columns, each with the nearest unmatched name.
 func (f *File) mismatch(unknown []int, missing []string) error {
 	all := f.binding.all
@@ -212,9 +236,12 @@ func (f *File) mismatch(unknown []int, missing []string) error {
 			strangers = append(strangers, f.columnName(i))
 		}
 	}
+	if f.opts.Changes && slices.Contains(missing, block.ChangeType) {
+		return f.errorf(changesHint, "the input has no column %q", block.ChangeType)
+	}
 	if len(unknown) > 0 {
 		reasons = append(reasons, "the table has no column "+listNames(strangers, unfilled))
-		hints = append(hints, "--ignore-unknown passes over such columns")
+		hints = append(hints, f.unknownHint("columns", strangers...))
 	}
 	if len(missing) > 0 {
 		reasons = append(reasons, "the input has no column "+listNames(missing, spare))

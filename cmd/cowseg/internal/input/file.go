@@ -114,6 +114,9 @@ func (f *File) begin(s Source) error {
 		return err
 	}
 	f.folders = s.Folders
+	if f.opts.Changes {
+		f.opts.DeleteColumn = block.ChangeType
+	}
 	if f.opts.Memory == nil {
 		f.opts.Memory = quota.New(1<<30).Open(context.Background(), 1)
 	}

@@ -110,7 +110,7 @@ func (f *File) addFolderColumns(columns []*candidate, partitions []string) []*ca
 		if !f.choosesColumns() && newMatcher(partitions).find(d.name) < 0 {
 			continue
 		}
-		if newMatcher(f.names).find(d.name) >= 0 || sameName(d.name, f.opts.DeleteColumn) {
+		if newMatcher(f.names).find(d.name) >= 0 || f.opts.isDeleteColumn(d.name) {
 			continue
 		}
 		at := newMatcher(namesOf(columns)).find(d.name)

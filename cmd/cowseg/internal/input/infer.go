@@ -153,8 +153,10 @@ func (f *File) addColumns(columns []*candidate) ([]*candidate, error) {
 		// A column with neither a name nor a value comes from a separator at the end of each line.
 		empty := f.shape != nil && f.names[i] == "" && f.opts.Header != NoHeader && !f.shape.fields[i].seen() && f.shape.fields[i].guess.NullWord() == ""
 		switch {
-		case at == record.Ignored, empty, f.opts.DeleteColumn != "" && sameName(name, f.opts.DeleteColumn):
+		case at == record.Ignored, empty, f.opts.isDeleteColumn(name):
 			continue
+		case isChangeType(name):
+			return nil, f.errorf(notChangesHint, "the column name %q is reserved for records of change", name)
 		case own[strings.ToLower(name)]:
 			return nil, f.errorf("for CSV, --header with --columns a,b gives other names", "two columns are named %q", name)
 		case at < 0:

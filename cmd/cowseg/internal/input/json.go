@@ -151,7 +151,7 @@ func (j *jsonFile) explain(e *Error, fault record.Fault) {
 	default:
 		e.Column = record.Excerpt([]byte(fault.Key))
 		e.Reason = "the table has no such column" + suggest(fault.Key, j.table.Names())
-		e.Hint = j.hint("--ignore-unknown passes over such keys")
+		e.Hint = j.hint(j.unknownHint("keys", fault.Key))
 	}
 }
 

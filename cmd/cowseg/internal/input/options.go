@@ -76,6 +76,9 @@ type Options struct {
 	DeleteColumn  string // a boolean column, not stored, that marks the deletes
 	FillMissing   bool   // a column that the input lacks takes its default, or NULL
 	IgnoreUnknown bool   // a column that the table lacks is passed over
+	// Changes says that the rows are records of change, as the command prints them. It takes the place
+	// of DeleteColumn. The batches have all records but the before images.
+	Changes bool
 	// DeleteOptional says that DeleteColumn is the last of Columns, and that the input
 	// may lack it. In CSV the number of fields in the first rows tells.
 	DeleteOptional bool
@@ -120,6 +123,14 @@ func (o *Options) Check() error {
 	}
 	_, err := unpack.Encoding(cmp.Or(o.Encoding, "utf-8"))
 	return err
+}
+
+// isDeleteColumn reports whether one of a file's names stands for the delete column.
+func (o *Options) isDeleteColumn(name string) bool {
+	if o.Changes {
+		return isChangeType(name)
+	}
+	return o.DeleteColumn != "" && sameName(name, o.DeleteColumn)
 }
 
 // dropDeleteColumn is for an input that lacks the column which DeleteOptional lets it lack.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/cmd/cowseg/internal/input/convert"
 	"github.com/cowseg/cowseg/cmd/cowseg/internal/input/record"
@@ -19,6 +20,7 @@ type sieve struct {
 	columns []*column.Column
 	deletes []bool
 	absent  map[string][]bool // see Batch.Absent
+	ops     []binlog.Op       // of each row, if they are records of change
 	bad     []*Error          // for each row its first fault; nil until there is one
 	widen   bool              // a value does not fit the types that the sample gave
 }
@@ -35,7 +37,7 @@ func (s *sieve) reject(name string, p convert.Problem) {
 	if s.bad == nil {
 		s.bad = make([]*Error, s.rows)
 	}
-	if s.bad[p.Row] == nil {
+	if s.bad[p.Row] == nil && !s.isBeforeImage(p.Row) {
 		s.bad[p.Row] = s.file.reject(name, p)
 	}
 }
@@ -55,11 +57,7 @@ func (s *sieve) run(converter converter) piece {
 		if err := s.add(b.targets[stored], converter); err != nil {
 			return piece{err: err}
 		}
-		marks := s.columns[0].View()
-		s.deletes = make([]bool, s.rows)
-		for row := range s.deletes {
-			s.deletes[row] = !marks.IsNull(row) && marks.Bool(row)
-		}
+		s.readMarks(s.columns[0].View())
 		s.release()
 		s.columns = nil
 	}
@@ -70,6 +68,18 @@ func (s *sieve) run(converter converter) piece {
 	}
 	s.checkKeySize()
 	return s.finish()
+}
+
+// readMarks finds the deletes in the values of the delete column.
+func (s *sieve) readMarks(marks column.View) {
+	s.deletes = make([]bool, s.rows)
+	if s.file.opts.Changes {
+		s.readOps(marks)
+		return
+	}
+	for row := range s.deletes {
+		s.deletes[row] = !marks.IsNull(row) && marks.Bool(row)
+	}
 }
 
 // noteAbsent marks the partial rows that lack t. One that lacks its key is left to be rejected.
@@ -90,7 +100,7 @@ func (s *sieve) noteAbsent(t *target, cells []record.Cell) {
 
 // matters reports whether a row needs its value of t. A delete needs few.
 func (s *sieve) matters(t *target, row int) bool {
-	if marks := s.absent[t.Name]; marks != nil && marks[row] {
+	if marks := s.absent[t.Name]; marks != nil && marks[row] || s.isBeforeImage(row) {
 		return false
 	}
 	return s.deletes == nil || t.forDelete || !s.deletes[row]
@@ -200,15 +210,19 @@ func (s *sieve) checkKeySize() {
 	}
 }
 
-// finish makes the block, without the rejected rows.
+// finish makes the block, without the rejected rows and the before images.
 func (s *sieve) finish() (p piece) {
 	p.deletes = s.deletes
 	p.absent = s.absent
-	if s.bad != nil {
+	p.ops = s.ops
+	if s.bad != nil || s.hasBeforeImages() {
 		keep := make([]bool, s.rows)
+		for row := range keep {
+			keep[row] = !s.isBeforeImage(row)
+		}
 		for row, e := range s.bad {
-			keep[row] = e == nil
 			if e != nil {
+				keep[row] = false
 				e.Line = int64(row)
 				p.rejects = append(p.rejects, e)
 			}

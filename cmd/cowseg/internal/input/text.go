@@ -58,7 +58,7 @@ func (f *File) openText(r io.Reader, format Format) error {
 		return err
 	}
 	// An empty text has no header, but is valid as JSON lines.
-	if f.opts.PartialRows && format == "" && t.sample.Whole && len(bytes.TrimSpace(t.sample.Data)) == 0 {
+	if (f.opts.PartialRows || f.opts.Changes) && format == "" && t.sample.Whole && len(bytes.TrimSpace(t.sample.Data)) == 0 {
 		format = JSONLines
 	}
 	if format == JSON || format == JSONLines || format == "" && !stated && looksLikeJSON.Match(t.sample.Data) {
