@@ -58,10 +58,6 @@ func TestLoadsThatIgnoreTheSequenceDoWhatTheyWouldWithoutOne(t *testing.T) {
 	})
 }
 
-func countsOf(c table.Commit) [5]int64 {
-	return [...]int64{c.Inserted, c.Updated, c.Deleted, c.Unchanged, c.Stale}
-}
-
 // committer returns the function that commits l. With prepare, it goes through a token.
 func (f *fixture) committer(l *table.Load, prepare bool) func() table.Commit {
 	if !prepare {

@@ -43,9 +43,7 @@ func TestChangesKeepAReplicaEqualToItsSource(t *testing.T) {
 					since := rig.source.Version()
 					for range 1 + r.IntN(3) {
 						rig.changeSource()
-						if r.IntN(3) == 0 {
-							rig.deleteHighRows()
-						}
+						rig.maybeRewriteSource()
 					}
 					for _, format := range changeFormats {
 						rig.catchUp(format, since)
@@ -82,10 +80,10 @@ func (g *replicaRig) store(name string) storage.Store {
 	return storage.NewLocal(filepath.Join(g.dir, name))
 }
 
-// changeSource commits writes and deletes of a few keys. Half of the loads can lower a key's sequence value.
+// changeSource commits writes and deletes of a few keys. Some of its loads replace the table.
 func (g *replicaRig) changeSource() {
 	t, schema := g.t, g.source.Schema()
-	load, err := g.source.Begin(t.Context(), table.LoadOptions{IgnoreSequence: g.r.IntN(2) == 0, MemtableSize: 1})
+	load, err := g.source.Begin(t.Context(), table.LoadOptions{Replace: g.r.IntN(4) == 0, MemtableSize: 1})
 	require.NoError(t, err)
 	defer load.Close()
 	for range 2 {
@@ -105,11 +103,17 @@ func (g *replicaRig) changeSource() {
 	require.NoError(t, err)
 }
 
-// deleteHighRows leaves no tombstones, so that later rows for those keys may have lower values.
-func (g *replicaRig) deleteHighRows() {
+// maybeRewriteSource commits a delete by filter, a restore or nothing. After either of the two, a key's
+// sequence value may be lower than it has been.
+func (g *replicaRig) maybeRewriteSource() {
 	high, err := segment.ParseFilter(g.source.Schema(), "seq >= 0")
 	require.NoError(g.t, err)
-	_, err = g.source.Delete(g.t.Context(), table.DeleteOptions{Filters: []segment.Filter{high}})
+	switch g.r.IntN(4) {
+	case 0:
+		_, err = g.source.Delete(g.t.Context(), table.DeleteOptions{Filters: []segment.Filter{high}})
+	case 1:
+		_, err = g.source.Restore(g.t.Context(), g.r.Int64N(g.source.Version()), table.RestoreOptions{})
+	}
 	require.NoError(g.t, err)
 }
 

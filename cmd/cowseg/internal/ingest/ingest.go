@@ -197,6 +197,10 @@ func (r *run) load(ctx context.Context, t *table.Table, open func(i int) (*input
 	if bad > 0 && float64(bad)/float64(all) > r.MaxBadRatio {
 		return fmt.Errorf("%d of %d rows were rejected, which is more than --max-bad-ratio %v allows", bad, all, r.MaxBadRatio)
 	}
+	if r.Input.Changes && r.Load.Replace && all == 0 && !r.creating {
+		// A 'changes' that fails prints just that.
+		return errors.New("there are no records, so --replace would empty the table: if that is meant, use 'cowseg delete --all'")
+	}
 	err := r.commit(ctx, t, load)
 	if err == nil && r.result.unsequenced > 0 && !r.Load.IgnoreSequence && (r.result.Stale > 0 || r.Prepare != nil) {
 		r.notice(input.UnsequencedNote(r.result.unsequenced) + ", or leave the column out of a load with --delete or --partial, which then always applies")

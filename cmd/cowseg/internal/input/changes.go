@@ -1,6 +1,7 @@
 package input
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strings"
@@ -35,10 +36,11 @@ func isAboutCommit(name string) bool {
 	return strings.EqualFold(name, block.CommitVersion) || strings.EqualFold(name, block.CommitTimestamp)
 }
 
-// parseOp returns the operation that a value of _change_type names.
+// parseOp returns the operation that a value of _change_type names, in any case.
 func parseOp(text []byte) (binlog.Op, bool) {
+	text = bytes.TrimSpace(text)
 	for op := binlog.Insert; op <= binlog.Delete; op++ {
-		if string(text) == op.String() {
+		if name := op.String(); len(text) == len(name) && strings.EqualFold(string(text), name) {
 			return op, true
 		}
 	}

@@ -317,7 +317,7 @@ func (c *csvFile) match(b *binding) (unknown []int, err error) {
 func (c *csvFile) advise(t *target) {
 	own := c.shapeOf(t)
 	switch kind := t.Type.Kind(); {
-	case c.opts.Dialect.Dump != 0:
+	case c.opts.Dialect.Dump != 0, t.marksDeletes:
 	case kind == column.String && own.guess.NullWord() != "" && own.guess.NullWord() != `\N`:
 		c.noticef("column %q is text, so %q is kept as it is; --null %[2]q reads it as NULL", t.Name, own.guess.NullWord())
 	case kind == column.String && own.spaced:
