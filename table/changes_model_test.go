@@ -36,19 +36,19 @@ func (m *modelTable) checkChanges(r *rand.Rand) {
 	var detail, inserts, snapshot []testkit.Row
 	lastChange := map[string]int64{}
 	for version := since + 1; version <= until; version++ {
-		for _, rec := range m.logged[version] {
+		for _, rec := range m.recordsIn(schema, version) {
 			row := changeRow(schema, rec, version)
 			if detail, lastChange[keyText(schema, row)] = append(detail, row), version; rec.Op == binlog.Insert {
 				inserts = append(inserts, row)
 			}
 		}
 	}
-	for _, row := range m.seen[since] {
+	for _, row := range m.rowsIn(schema, since) {
 		snapshot = append(snapshot, changeRow(schema, flushtest.Record{Op: binlog.Insert, Row: row}, since))
 	}
 	net := detail
 	if len(schema.Key()) > 0 {
-		net = difference(schema, m.seen[since], m.seen[until], lastChange)
+		net = difference(schema, m.rowsIn(schema, since), m.rowsIn(schema, until), lastChange)
 	}
 
 	for mode, want := range [][]testkit.Row{table.Detail: detail, table.AppendOnly: inserts, table.MinDelta: net} {

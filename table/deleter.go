@@ -67,7 +67,7 @@ func (x *deleter) resultOn(ctx context.Context, v *versions.Version, load flush.
 	}
 
 	// Take over the change files that are still right.
-	canReuse := x.schema != nil && x.schema.Equal(v.Def.Schema) && x.mode == v.Def.Binlog
+	canReuse := x.schema != nil && x.schema.Identical(v.Def.Schema) && x.mode == v.Def.Binlog
 	logged := map[string]loggedRows{}
 	changes := map[string]flush.Change{} // by segment
 	reused := flush.Result{Bitmaps: map[string]segment.RowSet{}}

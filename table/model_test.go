@@ -60,7 +60,7 @@ func newModelTable(t *testing.T, r *rand.Rand, format deltalog.Format, def table
 		opts.Compactor = table.NewCompactor(2)
 	}
 	f := newFixtureIn(t, format, def, opts)
-	return &modelTable{t: t, random: r, backup: storage.NewMemory(), handles: [2]*fixture{f, f.reopened()}, seen: map[int64][]testkit.Row{}, logged: map[int64][]flushtest.Record{}}
+	return &modelTable{t: t, random: r, backup: storage.NewMemory(), handles: [2]*fixture{f, f.reopened()}, seen: map[int64][]testkit.Row{}, logged: map[int64][]flushtest.Record{}, schemas: map[int64]*block.Schema{}}
 }
 
 // modelTable works through two handles at random, as two processes would.
@@ -77,6 +77,7 @@ type modelTable struct {
 	lastLoad int64                        // the version that it made
 	seen     map[int64][]testkit.Row      // by version, as compared with the model
 	versions []int64                      // the keys of seen
+	schemas  map[int64]*block.Schema      // of the versions in seen and logged
 	logged   map[int64][]flushtest.Record // by version, as compared with the model
 }
 
@@ -139,6 +140,7 @@ func (m *modelTable) Rows(context.Context) ([]testkit.Row, error) {
 	s := m.anyHandle().snapshot(table.Latest)
 	defer s.Close()
 	rows := m.scan(s)
+	m.schemas[s.Version()] = s.Schema()
 	m.seen[s.Version()], m.versions = append([]testkit.Row(nil), rows...), append(m.versions, s.Version())
 	return rows, nil
 }
@@ -160,6 +162,7 @@ func (m *modelTable) Records(ctx context.Context) ([]flushtest.Record, error) {
 		}
 		require.NoError(m.t, r.Close())
 	}
+	m.schemas[m.lastLoad] = f.Schema()
 	m.logged[m.lastLoad] = slices.Clone(records)
 	return records, nil
 }

@@ -88,7 +88,7 @@ const copiesAtOnce = 4
 func (r *replacer) copyKept(ctx context.Context, v *versions.Version, sources []*versions.Segment, kept map[string]segment.RowSet) error {
 	copies := make([]keptCopy, len(sources))
 	for i, s := range sources {
-		if earlier, ok := r.copies[s.Path]; ok && earlier.rows.Equal(kept[s.Path]) && earlier.schema.Equal(v.Def.Schema) {
+		if earlier, ok := r.copies[s.Path]; ok && earlier.rows.Equal(kept[s.Path]) && earlier.schema.Identical(v.Def.Schema) {
 			copies[i] = earlier
 			delete(r.copies, s.Path)
 		}

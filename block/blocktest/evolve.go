@@ -25,7 +25,7 @@ func Evolve(r *rand.Rand, s *block.Schema) *block.Schema {
 		case 2:
 			next, err = s.Add(block.Field{Name: name, Type: oneOf(r, f.Type, Type(r, 1)), Nullable: true})
 		default:
-			next, err = s.Widen(f.Name, wider(r, f.Type))
+			next, err = s.Widen(f.Name, Wider(r, f.Type))
 		}
 		if err == nil {
 			return next
@@ -33,18 +33,18 @@ func Evolve(r *rand.Rand, s *block.Schema) *block.Schema {
 	}
 }
 
-// wider returns a type that holds every value of t, or t itself if it finds none.
-func wider(r *rand.Rand, t column.Type) column.Type {
+// Wider returns a type that holds every value of t, or t itself if it finds none.
+func Wider(r *rand.Rand, t column.Type) column.Type {
 	switch t.Kind() {
 	case column.List:
-		return column.ListOf(wider(r, t.Field(0).Type), true)
+		return column.ListOf(Wider(r, t.Field(0).Type), true)
 	case column.Map:
 		entry := t.Field(0).Type
-		return column.MapOf(entry.Field(0).Type, wider(r, entry.Field(1).Type), true)
+		return column.MapOf(entry.Field(0).Type, Wider(r, entry.Field(1).Type), true)
 	case column.Struct:
 		fields := t.Fields()
 		at := r.IntN(len(fields))
-		fields[at].Type = wider(r, fields[at].Type)
+		fields[at].Type = Wider(r, fields[at].Type)
 		return column.StructOf(fields...)
 	case column.Decimal:
 		if more := 38 - t.Precision(); more > 0 {

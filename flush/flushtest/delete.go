@@ -61,7 +61,7 @@ func (d *driver) someFilter(partitionBy string) segment.Filter {
 	}
 	at := s.Index(f.Column)
 	// The name of a partition does not tell how a long string compares.
-	if f.Column == partitionBy && s.Field(at).Type.Kind() == column.String {
+	if f.Column == partitionBy && isText(s.Field(at).Type) {
 		f.Op = oneOf(d.r, segment.Equal, segment.In, segment.IsNotNull)
 	}
 
@@ -74,7 +74,7 @@ func (d *driver) someFilter(partitionBy string) segment.Filter {
 	}
 	live := slices.Sorted(maps.Keys(d.model.rows))
 	for range values {
-		v := d.value(f.Column, d.r.IntN(d.keys), false, false)
+		v := d.value(s, f.Column, d.r.IntN(d.keys), false, false)
 		if len(live) > 0 && d.r.IntN(4) > 0 {
 			v = d.model.rows[oneOf(d.r, live...)][at]
 		}

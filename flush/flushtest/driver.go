@@ -31,24 +31,28 @@ type driver struct {
 	sent   int64 // the rows sent so far; sequence values rise with it
 	open   []*openLoad
 	past   []pastVersion // of a RewritingEngine
+
+	formerNames []string // of columns that were dropped or renamed
 }
 
 // An openLoad is a load of the engine, with what the model needs to apply it at its commit.
 type openLoad struct {
 	Load
 	options     LoadOptions
+	table       *block.Schema // as it was when the load began
 	schema      *block.Schema // of its blocks
 	deleteShare float64
 	partial     PartialRowsLoad // the same load, if its rows name their own columns
 	absentShare float64
 	horizon     column.Value // as it was when the load began
-	ops         []op
+	ops         []op         // in the model's present schema
+	mayConflict bool         // with a change of the columns
 }
 
 func (d *driver) step() {
 	s := d.model.schema
 	idle := len(d.open) == 0
-	if d.sometimesDelete() || d.sometimesRestore() {
+	if d.sometimesDelete() || d.sometimesRestore() || d.sometimesAlter() {
 		return
 	}
 
@@ -90,13 +94,16 @@ func (d *driver) closeAll() {
 }
 
 func (d *driver) addColumn() {
-	f := block.Field{Name: fmt.Sprint("added", d.model.schema.Len()), Type: blocktest.Type(d.r, 1), Nullable: true}
+	fresh := fmt.Sprint("added", d.model.schema.LastID())
+	f := block.Field{Name: d.freeName(fresh), Type: blocktest.Type(d.r, 1), Nullable: true}
 	err := d.engine.AddColumn(d.t.Context(), f)
 	if errors.Is(err, errors.ErrUnsupported) {
 		return
 	}
 	must(d.t, "AddColumn", err)
-	must(d.t, "adding a column to the model", d.model.addColumn(f))
+	next, err := d.model.schema.Add(f)
+	must(d.t, "adding a column to the model", err)
+	d.evolve(next, f.Name != fresh)
 }
 
 func (d *driver) raiseHorizon() {
@@ -117,8 +124,8 @@ func (d *driver) commit(l *openLoad) {
 	want := d.model.load(l.options, l.ops)
 	counts, err := l.Commit(d.t.Context())
 	switch {
-	case errors.Is(err, flush.ErrConflict) && !l.horizon.Equal(d.model.horizon):
-		// A load may be refused if the horizon rose while it was open. It then changes nothing.
+	case errors.Is(err, flush.ErrConflict) && (l.mayConflict || !l.horizon.Equal(d.model.horizon)):
+		// A load may be refused if the horizon rose or a column changed while it was open. It then changes nothing.
 	case want.refusals != nil:
 		if !slices.ContainsFunc(want.refusals, func(refusal error) bool { return errors.Is(err, refusal) }) {
 			d.t.Fatalf("flushtest: Commit returned %v, want the error %q", err, want.refusals[0])

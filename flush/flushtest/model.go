@@ -50,14 +50,6 @@ func keyOf(s *block.Schema, values row) string {
 	return key
 }
 
-func (m *model) addColumn(f block.Field) (err error) {
-	for key, values := range m.rows {
-		m.rows[key] = append(slices.Clone(values), column.Value{})
-	}
-	m.schema, err = m.schema.Add(f)
-	return err
-}
-
 // storedSequence returns the value that a row for this key must reach, or NULL.
 func (m *model) storedSequence(key string) column.Value {
 	if old, live := m.rows[key]; live && m.schema.Sequence() >= 0 {

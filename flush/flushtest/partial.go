@@ -46,7 +46,7 @@ func (d *driver) sendPartialRows(l *openLoad, rows []row, deletes []bool) {
 	absent := make(map[string][]bool)
 	var inBlock []string
 	for col, name := range l.schema.Names() {
-		if slices.Contains(d.model.schema.KeyNames(), name) {
+		if slices.Contains(l.table.KeyNames(), name) {
 			inBlock = append(inBlock, name)
 			continue
 		}

@@ -88,7 +88,7 @@ func (m *model) restore(then *model) outcome {
 	clear(out.next.rows)
 	unpaired := maps.Clone(m.rows)
 	for _, key := range slices.Sorted(maps.Keys(then.rows)) {
-		after := m.carriedOver(then, then.rows[key])
+		after := evolveRow(then.rows[key], then.schema, m.schema)
 		if len(m.schema.Key()) == 0 {
 			key = out.next.keyOfEqual(after, unpaired)
 		}
@@ -111,11 +111,6 @@ func (m *model) restore(then *model) outcome {
 		out.records[key] = m.records(before, nil)
 	}
 	return out
-}
-
-// carriedOver returns a row of an earlier model in the schema of m.
-func (m *model) carriedOver(then *model, values row) row {
-	return slices.Concat(values, make(row, m.schema.Len()-then.schema.Len()))
 }
 
 // keyOfEqual returns, for a table without a key, that of the first of rows which has these values, or

@@ -31,7 +31,7 @@ func modelSchema(r *rand.Rand) (*block.Schema, error) {
 // begin opens a load with random options.
 func (d *driver) begin() *openLoad {
 	s := d.model.schema
-	l := &openLoad{horizon: d.model.horizon}
+	l := &openLoad{table: s, horizon: d.model.horizon}
 	// A size of 1 flushes at every write, and 0, the default, only at the commit.
 	l.options.MemtableSize = oneOf[int64](d.r, 1, 1, 300, 1000, 0)
 	l.options.Columns = d.someColumns()
@@ -64,12 +64,13 @@ func (d *driver) someColumns() []string {
 	}
 	s := d.model.schema
 	names := slices.DeleteFunc(slices.Clone(s.Names()), func(name string) bool {
-		// Keeping k leaves a table without a key at least one column.
-		return name != "k" && !slices.Contains(s.KeyNames(), name) && d.r.IntN(5) < 2
+		// Keeping the second column leaves a table without a key at least one.
+		return s.Index(name) != 1 && !slices.Contains(s.KeyNames(), name) && d.r.IntN(5) < 2
 	})
 	// Without a key, a missing NOT NULL column may fail a write, and the model expects
 	// refusals only at the commit.
-	if len(s.Key()) == 0 && (!slices.Contains(names, "n") || !slices.Contains(names, "s")) {
+	isMissed := func(f block.Field) bool { return !f.Nullable && f.Default.IsNull() && !slices.Contains(names, f.Name) }
+	if len(s.Key()) == 0 && slices.ContainsFunc(s.Fields(), isMissed) {
 		return nil
 	}
 	return names
@@ -83,18 +84,21 @@ func (d *driver) sequenceValue(t column.Type) column.Value {
 
 // sequenceOf returns a value of an integer or string type that sorts as n does.
 func sequenceOf(t column.Type, n int64) column.Value {
-	if t.Kind() == column.String {
+	if isText(t) {
 		return column.StringValue(fmt.Sprintf("%04d", n))
 	}
 	return column.IntValue(n)
 }
 
+// isText reports whether t is a string, or what that is widened to.
+func isText(t column.Type) bool { return t.Kind() == column.String || t.Kind() == column.Binary }
+
 // keyValue returns one column of the nth key. The values are those that an encoding of keys
 // may get wrong: negative numbers, the empty string, zero bytes, prefixes of each other, and a few long ones.
-func (d *driver) keyValue(name string, n int) column.Value {
+func (d *driver) keyValue(t column.Type, n int) column.Value {
 	keyColumns := len(d.model.schema.Key())
 	switch {
-	case name == "k":
+	case !isText(t):
 		return column.IntValue(int64(n/keyColumns - 3))
 	case keyColumns == 1 && n%10 == 9:
 		return column.StringValue(fmt.Sprint(strings.Repeat("l", longBytes/8), n))
@@ -108,12 +112,12 @@ func (d *driver) keyValue(name string, n int) column.Value {
 // longBytes is the length of the few values that are far longer than the others.
 const longBytes = 2000
 
-func (d *driver) value(name string, key int, isDelete, isLong bool) column.Value {
-	s := d.model.schema
+// value returns one for a column of s, which is the table's schema at some version.
+func (d *driver) value(s *block.Schema, name string, key int, isDelete, isLong bool) column.Value {
 	at := s.Index(name)
 	switch f := s.Field(at); {
 	case slices.Contains(s.Key(), at):
-		return d.keyValue(name, key)
+		return d.keyValue(f.Type, key)
 	case f.Nullable && d.r.IntN(6) == 0:
 		return column.Value{}
 	case at == s.Sequence():
@@ -132,6 +136,7 @@ func (d *driver) send(l *openLoad) {
 	rows := make([]row, d.r.IntN(9))
 	deletes := make([]bool, len(rows))
 	hasLong := false
+	knowsSchema := l.table == d.model.schema
 	for i := range rows {
 		d.sent++
 		deletes[i] = d.r.Float64() < l.deleteShare
@@ -142,9 +147,9 @@ func (d *driver) send(l *openLoad) {
 		isLong := !hasLong && (key < 3 || d.r.IntN(40) == 0)
 		hasLong = hasLong || isLong
 		for _, name := range l.schema.Names() {
-			o.values[name] = d.value(name, key, o.delete, isLong)
+			o.values[name] = d.value(l.table, name, key, o.delete, isLong)
 		}
-		if (l.options.SkipUnchanged || l.options.Replace) && !o.delete && d.r.IntN(3) > 0 {
+		if (l.options.SkipUnchanged || l.options.Replace) && !o.delete && knowsSchema && d.r.IntN(3) > 0 {
 			d.repeatKnownRow(o, &hasLong)
 		}
 		for _, name := range l.schema.Names() {
@@ -154,8 +159,13 @@ func (d *driver) send(l *openLoad) {
 	}
 	if l.partial != nil {
 		d.sendPartialRows(l, rows, deletes)
-		return
+	} else {
+		d.sendWholeRows(l, rows, deletes)
 	}
+	evolveOps(l.ops[len(l.ops)-len(rows):], l.table, d.model.schema)
+}
+
+func (d *driver) sendWholeRows(l *openLoad, rows []row, deletes []bool) {
 	b, err := blocktest.Block(d.r, l.schema, rows)
 	must(d.t, "making a block", err)
 	defer b.Release()
