@@ -3,7 +3,6 @@ package table
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 
 	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/block"
@@ -23,7 +22,6 @@ import (
 type replacer struct {
 	table   *Table
 	deleter *deleter
-	named   atomic.Int64
 	// keepsTombstones, unless nil, says which segments keep their tombstones.
 	keepsTombstones func(*versions.Segment) bool
 
@@ -45,8 +43,14 @@ type replacement struct {
 	copies  map[string]keptCopy // of those that have kept rows
 }
 
+// firstReplacerFile is a number that the files of no load reach. A replacer's files have the id of the
+// load's, since that is how a repair finds all those of a lost commit.
+const firstReplacerFile = 1_000_000_000
+
 func (t *Table) newReplacer(tx *transaction) *replacer {
-	return &replacer{table: t, deleter: t.newDeleter(deltalog.NewID(tx.start), 0)}
+	r := &replacer{table: t, deleter: t.newDeleter(tx.id, 0)}
+	r.deleter.named.Store(firstReplacerFile)
+	return r
 }
 
 // replacementOn returns the commit after which the table has only the rows that load writes and those
@@ -120,7 +124,9 @@ func (r *replacer) writeCopy(ctx context.Context, v *versions.Version, s *versio
 	others := segment.FirstRows(uint32(s.Rows)).Without(rows)
 	merged, err := t.opts.Pool.Merge(ctx, []flush.Segment{s.ToFlush(others)}, flush.MergeOptions{
 		Cache: t.cache, Store: t.store, Schema: v.Def.Schema, Segment: v.Def.SegmentOptions(), DropTombstones: true,
-		Name: func(int) string { return deltalog.FileName(deltalog.DataDir, r.deleter.id, int(r.named.Add(1)-1)) },
+		Name: func(int) string {
+			return deltalog.FileName(deltalog.DataDir, r.deleter.id, int(r.deleter.named.Add(1)-1))
+		},
 	})
 	if err != nil {
 		return keptCopy{}, err

@@ -90,7 +90,7 @@ type restore struct {
 	opts     RestoreOptions
 	then     *versions.Version
 	tx       *transaction
-	named    atomic.Int64 // files of the loads so far
+	named    atomic.Int64 // files so far, but for those of the replacer
 	replacer *replacer
 	sender   *restoreSender // nil before the first version, and after an error
 }
@@ -157,6 +157,11 @@ func (r *restore) replacementOn(ctx context.Context, v *versions.Version) (repla
 		return replacement{}, err
 	}
 	return r.replacer.replacementOn(ctx, v, load)
+}
+
+// nextName names a file of the restore. It is safe for concurrent use.
+func (r *restore) nextName(kind flush.FileKind) string {
+	return r.tx.fileName(kind, int(r.named.Add(1)))
 }
 
 // end removes the restore's files, but not those of its latest replacement if the log may name them.

@@ -158,7 +158,7 @@ func (s *restoreSender) sendMissing(ctx context.Context, v *versions.Version, hi
 func (s *restoreSender) beginLoad(v *versions.Version, history flush.History) (*restoreLoad, error) {
 	// The tablets all exist, or did, so there is no slip of a layout to guard against.
 	opts := s.table.writerOptions(v, history, LoadOptions{Replace: true, MaxTablets: math.MaxInt})
-	opts.Name = func(kind flush.FileKind, _ int) string { return s.tx.fileName(kind, int(s.named.Add(1)-1)) }
+	opts.Name = func(kind flush.FileKind, _ int) string { return s.nextName(kind) }
 	w, err := s.table.opts.Pool.NewWriter(opts)
 	if err != nil {
 		return nil, err
@@ -208,10 +208,10 @@ func (s *restoreSender) pairByValue(ctx context.Context, v *versions.Version, li
 	for tablet := range s.then.Tablets() { // equal rows have one tablet
 		then := slices.Collect(s.then.TabletSegments(tablet))
 		now := slices.Collect(v.TabletSegments(tablet))
-		thenLeft, nowLeft, err := rowdiff.Unpaired(
+		thenLeft, nowLeft, err := rowdiff.Unpaired(ctx,
 			side(then, func(path string) segment.RowSet { return missing[path] }),
 			side(now, func(path string) segment.RowSet { return live[path].Without(kept[path]) }),
-			s.opts.Memory/2)
+			rowdiff.Options{Memory: s.opts.Memory / 2, Store: s.table.store, Name: func() string { return s.nextName(flush.SpillFile) }})
 		if err != nil {
 			return err
 		}

@@ -2,50 +2,37 @@
 package rowdiff
 
 import (
+	"context"
+	"errors"
 	"iter"
 
-	"github.com/cowseg/cowseg/block"
-	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/rowcmp"
 	"github.com/cowseg/cowseg/segment"
+	"github.com/cowseg/cowseg/storage"
 )
 
-// A Side is some rows of some segments.
-type Side struct {
-	Rows []segment.RowSet // of each segment
-	// Scan yields these rows of the ith segment, in blocks that the caller releases. Both sides
-	// have one schema.
-	Scan func(i int, rows segment.RowSet) iter.Seq2[*block.Block, error]
+// Options say what [Unpaired] may use.
+type Options struct {
+	// Memory is about the most bytes to hold, besides a block of each side.
+	Memory int64
+	// Store takes the digests that do not fit, under names that Name gives. They are removed again.
+	Store storage.Files
+	Name  func() string
 }
 
 // countBytes is about what a map takes for the count of one digest, while it grows.
-const countBytes = 64
+const countBytes = 96
 
 // Unpaired pairs as many rows of was as it can with equal ones of now, and returns those of each side
-// that are left. Besides a block of each side, it holds about so many bytes.
-//
-// It reads each side once if now is what is left of was, in its order, followed by other rows.
-// If both sides then still have rows, it reads those again: up to twice for each time that the
-// digests of the smaller side fill the memory.
-func Unpaired(was, now Side, memory int64) (wasLeft, nowLeft []segment.RowSet, err error) {
+// that are left. It reads each side once if now is what is left of was, in its order, and else twice.
+func Unpaired(ctx context.Context, was, now Side, o Options) (wasLeft, nowLeft []segment.RowSet, err error) {
 	if was.len() > 0 && now.len() > 0 {
-		if err := pairInOrder(&was, &now); err != nil {
-			return nil, nil, err
-		}
+		err = pairInOrder(&was, &now)
 	}
-	fewer, more := &was, &now
-	if now.len() < was.len() {
-		fewer, more = more, fewer
+	if err == nil && was.len() > 0 && now.len() > 0 {
+		err = pairByCount(ctx, &was, &now, o)
 	}
-	// Each pass takes its share of all digests. Equal rows have one count, however many they are.
-	passes := uint64(fewer.len()*countBytes/max(memory, countBytes)) + 1
-	for pass := uint64(0); pass < passes && fewer.len() > 0; pass++ {
-		inPass := func(d rowcmp.Digest) bool { return d[0]%passes == pass }
-		if err := pairByCount(fewer, more, inPass); err != nil {
-			return nil, nil, err
-		}
-	}
-	return was.Rows, now.Rows, nil
+	return was.Rows, now.Rows, err
 }
 
 // pairInOrder takes from both sides the longest start of now that is a subsequence of was.
@@ -80,133 +67,58 @@ func pairInOrder(was, now *Side) error {
 	return nil
 }
 
-// pairByCount takes from both sides all the pairs whose digest is in the pass.
-func pairByCount(fewer, more *Side, inPass func(rowcmp.Digest) bool) error {
-	type count struct{ unpaired, paired int64 }
-	counts := map[rowcmp.Digest]count{}
-	for r, err := range fewer.digests() {
-		if err != nil {
-			return err
-		}
-		if inPass(r.digest) {
-			counts[r.digest] = count{unpaired: counts[r.digest].unpaired + 1}
-		}
+// pairByCount takes all the pairs from both sides. It divides their digests into so many parts that
+// the counts of one fit half of the memory. Equal rows have one count, however many they are.
+func pairByCount(ctx context.Context, fewer, more *Side, o Options) (err error) {
+	if more.len() < fewer.len() {
+		fewer, more = more, fewer
 	}
-
-	anyPaired := false
-	err := more.removeIf(func(d rowcmp.Digest) bool {
-		c := counts[d]
-		if c.unpaired > 0 {
-			counts[d] = count{unpaired: c.unpaired - 1, paired: c.paired + 1}
-			anyPaired = true
-		}
-		return c.unpaired > 0
-	})
-	if err != nil || !anyPaired {
+	parts := int(fewer.len()*countBytes/max(o.Memory/2, countBytes)) + 1
+	o.Memory /= 4 // for the digests of each side
+	fewerParts, err := divide(ctx, fewer.digests(), parts, o)
+	if err != nil {
 		return err
 	}
-	return fewer.removeIf(func(d rowcmp.Digest) bool {
-		c := counts[d]
-		if c.paired > 0 {
-			counts[d] = count{paired: c.paired - 1}
-		}
-		return c.paired > 0
-	})
-}
-
-func (s *Side) len() (rows int64) {
-	for _, set := range s.Rows {
-		rows += int64(set.Len())
+	defer func() { err = errors.Join(err, fewerParts.remove(ctx)) }()
+	moreParts, err := divide(ctx, more.digests(), parts, o)
+	if err != nil {
+		return err
 	}
-	return rows
-}
+	defer func() { err = errors.Join(err, moreParts.remove(ctx)) }()
 
-// A row is one of a Side.
-type row struct {
-	segment int
-	number  uint32
-	digest  rowcmp.Digest
-}
-
-// digests yields the rows of s in order. An error is the last thing yielded.
-func (s *Side) digests() iter.Seq2[row, error] {
-	return func(yield func(row, error) bool) {
-		for i, set := range s.Rows {
-			if set.Len() > 0 && !s.yieldSegment(i, yield) {
-				return
-			}
-		}
-	}
-}
-
-func (s *Side) yieldSegment(i int, yield func(row, error) bool) (more bool) {
-	nextNumber, stop := iter.Pull(s.Rows[i].All())
-	defer stop()
-	for b, err := range s.Scan(i, s.Rows[i]) {
-		if err != nil {
-			yield(row{}, err)
-			return false
-		}
-		columns := make([]column.View, b.Schema().Len())
-		for col := range columns {
-			columns[col] = b.View().Column(col)
-		}
-		digests := rowcmp.Digests(columns, b.Len())
-		b.Release()
-		for _, digest := range digests {
-			number, _ := nextNumber()
-			if !yield(row{segment: i, number: number, digest: digest}, nil) {
-				return false
-			}
-		}
-	}
-	return true
-}
-
-// removeIf asks about each row in order, and takes away those for which the answer is true.
-func (s *Side) removeIf(paired func(rowcmp.Digest) bool) error {
-	picked := s.newPicks()
-	for r, err := range s.digests() {
+	fewerPaired := fewer.newPicks()
+	morePaired := more.newPicks()
+	type count struct{ unpaired, paired int64 }
+	counts := map[rowcmp.Digest]count{}
+	for part := range parts {
+		clear(counts)
+		err := fewerParts.each(ctx, part, func(r row) {
+			counts[r.digest] = count{unpaired: counts[r.digest].unpaired + 1}
+		})
 		if err != nil {
 			return err
 		}
-		if paired(r.digest) {
-			picked.add(r)
+		err = moreParts.each(ctx, part, func(r row) {
+			if c := counts[r.digest]; c.unpaired > 0 {
+				counts[r.digest] = count{unpaired: c.unpaired - 1, paired: c.paired + 1}
+				morePaired.add(r)
+			}
+		})
+		if err != nil {
+			return err
+		}
+		// The counts do not say which rows were paired, so take the first so many of each.
+		err = fewerParts.each(ctx, part, func(r row) {
+			if c := counts[r.digest]; c.paired > 0 {
+				counts[r.digest] = count{paired: c.paired - 1}
+				fewerPaired.add(r)
+			}
+		})
+		if err != nil {
+			return err
 		}
 	}
-	s.remove(picked)
+	fewer.remove(fewerPaired)
+	more.remove(morePaired)
 	return nil
-}
-
-func (s *Side) remove(p *picks) {
-	p.flush()
-	for i, picked := range p.rows {
-		p.rows[i] = s.Rows[i].Without(picked)
-	}
-	s.Rows = p.rows // so the caller's slice is not changed
-}
-
-// picks are some rows of a Side, which are added in order.
-type picks struct {
-	rows    []segment.RowSet
-	segment int
-	recent  []uint32 // of that segment, and not yet in rows
-}
-
-// maxRecent bounds the row numbers that are held uncompressed.
-const maxRecent = 64 << 10
-
-func (s *Side) newPicks() *picks { return &picks{rows: make([]segment.RowSet, len(s.Rows))} }
-
-func (p *picks) add(r row) {
-	if r.segment != p.segment || len(p.recent) == maxRecent {
-		p.flush()
-		p.segment = r.segment
-	}
-	p.recent = append(p.recent, r.number)
-}
-
-func (p *picks) flush() {
-	p.rows[p.segment] = p.rows[p.segment].Union(segment.NewRowSet(p.recent...))
-	p.recent = p.recent[:0]
 }

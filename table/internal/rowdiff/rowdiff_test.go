@@ -7,13 +7,16 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/block/blocktest"
 	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/test/storekit"
 	"github.com/cowseg/cowseg/internal/test/testkit"
 	"github.com/cowseg/cowseg/segment"
+	"github.com/cowseg/cowseg/storage"
 	"github.com/cowseg/cowseg/table/internal/rowdiff"
 )
 
@@ -78,16 +81,22 @@ func randomFiles(r *rand.Rand, s *block.Schema, from []testkit.Row) *files {
 	return f
 }
 
+func within(store storage.Files, memory int64) rowdiff.Options {
+	return rowdiff.Options{Memory: memory, Store: store, Name: uuid.NewString}
+}
+
 func TestUnpairedRowsAreTheDifferenceOfTwoMultisets(t *testing.T) {
 	testkit.NoLeaks(t)
 	r := testkit.Rand(t)
+	store := storage.NewMemory()
 	for range testkit.Rounds(30) {
 		s := blocktest.Schema(r, 0, 1+r.IntN(3), 2)
 		from := blocktest.Rows(r, s, 1+r.IntN(30))
 		was := randomFiles(r, s, from)
 		now := randomFiles(r, s, from)
-		wasLeft, nowLeft, err := rowdiff.Unpaired(was.side(), now.side(), []int64{256, 1 << 20}[r.IntN(2)])
+		wasLeft, nowLeft, err := rowdiff.Unpaired(t.Context(), was.side(), now.side(), within(store, []int64{1, 1024, 1 << 20}[r.IntN(3)]))
 		require.NoError(t, err)
+		require.Empty(t, storekit.Names(t, store, ""))
 
 		wasAll := slices.Concat(was.segments...)
 		nowAll := slices.Concat(now.segments...)
@@ -101,15 +110,31 @@ func TestUnpairedRowsAreTheDifferenceOfTwoMultisets(t *testing.T) {
 	}
 }
 
-func TestRowsThatKeptTheirOrderAreReadOnce(t *testing.T) {
-	s := testkit.Schema(t, "v string")
-	var rows []testkit.Row
-	for i := range 700 {
+func distinctRows(n int) (rows []testkit.Row) {
+	for i := range n {
 		rows = append(rows, testkit.Row{column.StringValue(fmt.Sprint(i))})
 	}
+	return rows
+}
+
+func TestRowsInAnyOrderAreReadTwiceHoweverLittleTheMemory(t *testing.T) {
+	s := testkit.Schema(t, "v string")
+	rows := distinctRows(700)
+	was := &files{schema: s, segments: [][]testkit.Row{rows[1:]}}
+	now := &files{schema: s, segments: [][]testkit.Row{slices.Concat(rows[:1], rows[350:], rows[2:350])}}
+	wasLeft, nowLeft, err := rowdiff.Unpaired(t.Context(), was.side(), now.side(), within(storage.NewMemory(), 4096))
+	require.NoError(t, err)
+	require.Equal(t, rows[1:2], was.pick(wasLeft))
+	require.Equal(t, rows[:1], now.pick(nowLeft))
+	require.LessOrEqual(t, was.scanned+now.scanned, 4*699)
+}
+
+func TestRowsThatKeptTheirOrderAreReadOnce(t *testing.T) {
+	s := testkit.Schema(t, "v string")
+	rows := distinctRows(700)
 	was := &files{schema: s, segments: [][]testkit.Row{rows[:300], rows[300:]}}
 	now := &files{schema: s, segments: [][]testkit.Row{slices.Concat(rows[1:500], rows[501:])}}
-	wasLeft, nowLeft, err := rowdiff.Unpaired(was.side(), now.side(), 1)
+	wasLeft, nowLeft, err := rowdiff.Unpaired(t.Context(), was.side(), now.side(), rowdiff.Options{})
 	require.NoError(t, err)
 	require.Equal(t, []testkit.Row{rows[0], rows[500]}, was.pick(wasLeft))
 	require.Empty(t, now.pick(nowLeft))
