@@ -174,9 +174,13 @@ func (r *restore) end(ctx context.Context, mayBeCommitted bool) {
 
 func (r *restore) closeSender(ctx context.Context, keep bool) {
 	if err := r.sender.close(keep); err != nil {
-		r.table.opts.Logger.WarnContext(ctx, "a restore left files for vacuum to remove", "error", err)
+		r.warnOfFiles(ctx, err)
 	}
 	r.sender = nil
+}
+
+func (r *restore) warnOfFiles(ctx context.Context, err error) {
+	r.table.opts.Logger.WarnContext(ctx, "a restore left files for vacuum to remove", "error", err)
 }
 
 // addDisjoint adds to sum the result of a load that has none of its keys.

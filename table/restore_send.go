@@ -205,13 +205,18 @@ func (s *restoreSender) pairByValue(ctx context.Context, v *versions.Version, li
 		side.Scan = func(i int, rows segment.RowSet) iter.Seq2[*block.Block, error] { return s.scan(ctx, segments[i], rows) }
 		return side
 	}
+	opts := rowdiff.Options{
+		Memory: s.opts.Memory / 2, Store: s.table.store,
+		Name:       func() string { return s.nextName(flush.SpillFile) },
+		LeftBehind: func(err error) { s.warnOfFiles(ctx, err) },
+	}
 	for tablet := range s.then.Tablets() { // equal rows have one tablet
 		then := slices.Collect(s.then.TabletSegments(tablet))
 		now := slices.Collect(v.TabletSegments(tablet))
 		thenLeft, nowLeft, err := rowdiff.Unpaired(ctx,
 			side(then, func(path string) segment.RowSet { return missing[path] }),
 			side(now, func(path string) segment.RowSet { return live[path].Without(kept[path]) }),
-			rowdiff.Options{Memory: s.opts.Memory / 2, Store: s.table.store, Name: func() string { return s.nextName(flush.SpillFile) }})
+			opts)
 		if err != nil {
 			return err
 		}

@@ -37,10 +37,10 @@ func visitRows(data []byte, visit func(row)) {
 // parts are the rows of a side, divided by their digests. Each part has a buffer, which goes to one
 // scratch file as a piece whenever it is full.
 type parts struct {
+	Options
 	buffers [][]byte
 	pieces  [][]piece // of each part
 
-	store  storage.Files
 	name   string // of the file, once it may exist
 	writer storage.Writer
 	size   int64
@@ -55,15 +55,16 @@ type piece struct {
 
 // divide returns rows in so many parts, which the caller removes. An error leaves no file.
 func divide(ctx context.Context, rows iter.Seq2[row, error], count int, o Options) (*parts, error) {
-	p := &parts{buffers: make([][]byte, count), pieces: make([][]piece, count), store: o.Store}
-	if err := p.fill(ctx, rows, o); err != nil {
-		return nil, errors.Join(err, p.remove(ctx))
+	p := &parts{Options: o, buffers: make([][]byte, count), pieces: make([][]piece, count)}
+	if err := p.fill(ctx, rows); err != nil {
+		p.remove(ctx)
+		return nil, err
 	}
 	return p, nil
 }
 
-func (p *parts) fill(ctx context.Context, rows iter.Seq2[row, error], o Options) (err error) {
-	pieceBytes := int(o.Memory) / len(p.buffers)
+func (p *parts) fill(ctx context.Context, rows iter.Seq2[row, error]) (err error) {
+	pieceBytes := int(p.Memory) / len(p.buffers)
 	for r, err := range rows {
 		if err != nil {
 			return err
@@ -74,8 +75,8 @@ func (p *parts) fill(ctx context.Context, rows iter.Seq2[row, error], o Options)
 			continue
 		}
 		if p.writer == nil {
-			p.name = o.Name()
-			p.writer, err = p.store.Create(ctx, p.name)
+			p.name = p.Name()
+			p.writer, err = p.Store.Create(ctx, p.name)
 			if err != nil {
 				return err
 			}
@@ -91,7 +92,7 @@ func (p *parts) fill(ctx context.Context, rows iter.Seq2[row, error], o Options)
 		return err
 	}
 	p.writer = nil
-	p.file, err = p.store.Open(ctx, p.name)
+	p.file, err = p.Store.Open(ctx, p.name)
 	return err
 }
 
@@ -122,9 +123,9 @@ func (p *parts) each(ctx context.Context, part int, visit func(row)) error {
 }
 
 // remove removes the scratch file, if there is one, even if ctx has ended.
-func (p *parts) remove(ctx context.Context) error {
+func (p *parts) remove(ctx context.Context) {
 	if p.name == "" {
-		return nil
+		return
 	}
 	var err error
 	if p.writer != nil {
@@ -136,5 +137,7 @@ func (p *parts) remove(ctx context.Context) error {
 	const patience = time.Minute
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	return errors.Join(err, p.store.Remove(ctx, p.name))
+	if err := errors.Join(err, p.Store.Remove(ctx, p.name)); err != nil {
+		p.LeftBehind(err)
+	}
 }

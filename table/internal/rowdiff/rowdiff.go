@@ -3,7 +3,6 @@ package rowdiff
 
 import (
 	"context"
-	"errors"
 	"iter"
 
 	"github.com/cowseg/cowseg/internal/rowcmp"
@@ -18,6 +17,8 @@ type Options struct {
 	// Store takes the digests that do not fit, under names that Name gives. They are removed again.
 	Store storage.Files
 	Name  func() string
+	// LeftBehind is told why such a file could not be removed, which fails nothing.
+	LeftBehind func(error)
 }
 
 // countBytes is about what a map takes for the count of one digest, while it grows.
@@ -69,7 +70,7 @@ func pairInOrder(was, now *Side) error {
 
 // pairByCount takes all the pairs from both sides. It divides their digests into so many parts that
 // the counts of one fit half of the memory. Equal rows have one count, however many they are.
-func pairByCount(ctx context.Context, fewer, more *Side, o Options) (err error) {
+func pairByCount(ctx context.Context, fewer, more *Side, o Options) error {
 	if more.len() < fewer.len() {
 		fewer, more = more, fewer
 	}
@@ -79,12 +80,12 @@ func pairByCount(ctx context.Context, fewer, more *Side, o Options) (err error) 
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, fewerParts.remove(ctx)) }()
+	defer fewerParts.remove(ctx)
 	moreParts, err := divide(ctx, more.digests(), parts, o)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, moreParts.remove(ctx)) }()
+	defer moreParts.remove(ctx)
 
 	fewerPaired := fewer.newPicks()
 	morePaired := more.newPicks()

@@ -82,7 +82,7 @@ func randomFiles(r *rand.Rand, s *block.Schema, from []testkit.Row) *files {
 }
 
 func within(store storage.Files, memory int64) rowdiff.Options {
-	return rowdiff.Options{Memory: memory, Store: store, Name: uuid.NewString}
+	return rowdiff.Options{Memory: memory, Store: store, Name: uuid.NewString, LeftBehind: func(err error) { panic(err) }}
 }
 
 func TestUnpairedRowsAreTheDifferenceOfTwoMultisets(t *testing.T) {
