@@ -172,7 +172,7 @@ func (r *rig) rows() (rows []string) {
 
 func (r *rig) records(res flush.Result) (records []string) {
 	for _, c := range res.Changes {
-		reader, err := binlog.Open(r.t.Context(), r.store, binlog.File{Name: c.Name, Size: c.Size, Records: c.Records})
+		reader, err := binlog.Open(r.t.Context(), r.store, c.File())
 		require.NoError(r.t, err)
 		defer reader.Close()
 		for batch, err := range reader.Scan(r.t.Context(), binlog.ScanOptions{}) {

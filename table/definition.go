@@ -13,8 +13,8 @@ import (
 
 // Definition is what a table stores about itself. Only Schema must be set.
 type Definition struct {
-	// Schema has the columns, the key and the sequence column. A table without
-	// a key only appends.
+	// Schema has the columns, the key and the sequence column. Without a key,
+	// a load only appends.
 	Schema *block.Schema `json:"schema"`
 	// Layout divides the table into partitions and buckets, for good. The zero value
 	// leaves it in one piece. docs/tablets.md says how to choose.

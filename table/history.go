@@ -17,7 +17,7 @@ type Operation string
 const (
 	OperationCreate  Operation = "create"
 	OperationLoad    Operation = "load"
-	OperationDelete  Operation = "delete"
+	OperationDelete  Operation = deltalog.OperationDelete
 	OperationReplace Operation = "replace"
 	OperationRestore Operation = "restore"
 	OperationAlter   Operation = "alter"

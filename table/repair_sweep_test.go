@@ -108,6 +108,9 @@ func (v victim) build(t *testing.T) *fixture {
 	}
 	f.addColumn("note string")
 	f.commit(f.open(table.LoadOptions{Label: "monday", Source: "queue", Offset: 3}, fit("1,labelled,NULL", "30,labelled,noted")...))
+	if v.format == deltalog.Format2 && v.def.Binlog != binlog.Off {
+		f.deleteWhere("k in (7, 9)")
+	}
 	load("2,later,noted", "-20", "-30", "31,later")
 	for v.long && f.Version() < 33 {
 		f.commit(f.open(table.LoadOptions{Label: fmt.Sprint(f.Version())}))

@@ -31,6 +31,7 @@ import (
 var sweptLoads = []struct {
 	rows         []string
 	memtableSize int64
+	deleteBelow  int // if set, it is no load but a delete of the lower keys
 	partialRows  bool
 }{
 	{rows: numbered("%d,a", 0, 500, 1)},
@@ -39,11 +40,15 @@ var sweptLoads = []struct {
 	{rows: []string{"3,d", "-5"}},                            // in format 1, leaves a vector inline for the upgrade to move
 	{rows: []string{"7,e"}},                                  // is open across the upgrade
 	{rows: []string{"9,f", "9,_", "7,_"}, partialRows: true}, // is rebased, to inherit from the load before
+	{deleteBelow: 100},                                       // drops the small segments, and hides rows of the large one
 }
 
 func sweptRows(loads int) []string {
 	rows := map[string]string{}
 	for _, load := range sweptLoads[:loads] {
+		for key := range load.deleteBelow {
+			delete(rows, strconv.Itoa(key))
+		}
 		for _, row := range load.rows {
 			if key, _, _ := strings.Cut(row, ","); key[0] == '-' {
 				delete(rows, key[1:])
@@ -167,6 +172,7 @@ func runSwept(t *testing.T, s sweep, store storage.Store) sweptRun {
 		begin(4),
 		func() error { v, _, err := tab.Upgrade(ctx); return acked(v, err) },
 		begin(5), commit(4), commit(5),
+		func() error { return r.deleteWhere(tab, 6) },
 		func() error { _, err := keysAndValues(ctx, tab); return err },
 	} {
 		if r.err = step(); r.err != nil {

@@ -28,7 +28,7 @@ func (d *definitionFlags) add(cmd *cobra.Command, schemaHelp string) {
 	flags := cmd.Flags()
 	d.changed = flags.Changed
 	flags.Var(fields(&d.design.Fields), "schema", schemaHelp)
-	flags.Var(names(&d.design.Key), "key", "columns that identify a row; a table without a key only appends")
+	flags.Var(names(&d.design.Key), "key", "columns that identify a row; without a key, a load only appends")
 	flags.StringVar(&d.design.Sequence, "sequence", "", "`column` that orders the writes of a key: a lower value is stale")
 	addLayoutFlags(cmd, &d.def.Layout)
 	flags.Var(choice(&d.def.Binlog, "mode", binlogModes), "binlog", "full (copies before images; the default), linked (points to them), after or off")

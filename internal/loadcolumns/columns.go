@@ -115,7 +115,7 @@ func (s *Set) checkDeletes(b block.View, deletes []bool) error {
 		return fmt.Errorf("%d delete marks were given for %d rows", len(deletes), b.Len())
 	}
 	if !s.keyed && slices.Contains(deletes, true) {
-		return errors.New("a table without a key only appends, so no row can be deleted")
+		return errors.New("a load into a table without a key only appends, so it can delete no row")
 	}
 	return nil
 }

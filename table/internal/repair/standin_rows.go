@@ -44,23 +44,30 @@ func (in *standIn) rebuildRows(ctx context.Context, addedLater map[string]*delta
 	if err := in.takeOutRemoved(ctx, old, own, addedLater); err != nil {
 		return err
 	}
-	if len(in.def.Schema.Key()) == 0 {
-		return nil
-	}
 	all := slices.Concat(old, own, certain)
 	doubtful := slices.DeleteFunc(slices.Concat(old, own), func(r *rows) bool { return in.files[r.Path] == nil || r.damage != nil })
-	if in.Operation == deltalog.OperationCompact {
-		// A merge takes no key from a segment that stays.
-		certain = append(certain, slices.DeleteFunc(slices.Clone(doubtful), func(r *rows) bool { return slices.Contains(own, r) })...)
-		doubtful = own
-	}
-	k := keys{in.examiner, in.def.Schema}
 	var changes []string
 	for _, name := range in.own {
 		if strings.HasPrefix(name, deltalog.ChangeDir) {
 			changes = append(changes, name)
 		}
 	}
+	if len(in.def.Schema.Key()) == 0 {
+		// A delete by a filter writes change files and nothing else.
+		if len(changes) < len(in.own) {
+			return nil
+		}
+		if err := in.hideEqualRows(ctx, doubtful, changes); err != nil {
+			return err
+		}
+		return in.writeVectors(ctx, doubtful)
+	}
+	if in.Operation == deltalog.OperationCompact {
+		// A merge takes no key from a segment that stays.
+		certain = append(certain, slices.DeleteFunc(slices.Clone(doubtful), func(r *rows) bool { return slices.Contains(own, r) })...)
+		doubtful = own
+	}
+	k := keys{in.examiner, in.def.Schema}
 	for _, r := range doubtful {
 		if err := k.hideChanged(ctx, r, changes, func(op binlog.Op) bool { return op == binlog.Delete }); err != nil {
 			return err

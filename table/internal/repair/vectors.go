@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/cowseg/cowseg/binlog"
+	"github.com/cowseg/cowseg/segment"
 	"github.com/cowseg/cowseg/table/internal/deltalog"
 )
 
@@ -52,6 +53,10 @@ func (s *surveyor) checkVectors(ctx context.Context, c *deltalog.Commit, before,
 // proveFromCommit hides the rows that were hidden before c, and those that c's records show it
 // to have hidden. before is nil for the oldest version.
 func (s *surveyor) proveFromCommit(ctx context.Context, r *rows, c *deltalog.Commit, before *deltalog.State) error {
+	if r.LiveRows() == 0 { // it stays only for its tombstones
+		r.hidden = segment.FirstRows(uint32(r.Rows))
+		return nil
+	}
 	if before == nil {
 		return nil
 	}
@@ -63,8 +68,17 @@ func (s *surveyor) proveFromCommit(ctx context.Context, r *rows, c *deltalog.Com
 		}
 		r.hidden = known.hidden
 	}
+	var changes []string
+	for _, f := range c.Changes {
+		if f.Tablet == r.Tablet && !f.Dropped {
+			changes = append(changes, f.Path)
+		}
+	}
 	if !s.Head.Keyed() {
-		return nil
+		if c.Operation != deltalog.OperationDelete {
+			return nil
+		}
+		return s.hideEqualRows(ctx, []*rows{r}, changes)
 	}
 	k := keys{s.examiner, s.Head.Def.Schema}
 	if previous == nil && c.Operation == deltalog.OperationCompact {
@@ -77,12 +91,6 @@ func (s *surveyor) proveFromCommit(ctx context.Context, r *rows, c *deltalog.Com
 			inputs = append(inputs, input)
 		}
 		return k.hideAllBut(ctx, r, inputs)
-	}
-	var changes []string
-	for _, f := range c.Changes {
-		if f.Tablet == r.Tablet && !f.Dropped {
-			changes = append(changes, f.Path)
-		}
 	}
 	// Any change hides an older row, but only a delete hides one of the commit's own.
 	return k.hideChanged(ctx, r, changes, func(op binlog.Op) bool { return previous != nil || op == binlog.Delete })
