@@ -184,7 +184,13 @@ func (c *compaction) plan(ctx context.Context, d *draft) error {
 func (c *compaction) outputsOn(ctx context.Context, v *versions.Version, m *merge) ([]flush.Segment, error) {
 	var inputs []flush.Segment
 	var staying, gone int64 // entries
+	restored := v.Txns[deltalog.TxnLastRestore] > c.base.Number()
 	for _, then := range m.inputs {
+		// The merge has dropped the tombstones of keys that had rows. A restore may have taken such a
+		// row away, and count on its tombstone.
+		if restored && then.Tombstones > 0 {
+			return nil, flush.ErrConflict
+		}
 		now := v.Segment(then.Path)
 		if now == nil {
 			// Another merge may have taken it, and then its tombstones or its place would be there twice.

@@ -204,3 +204,32 @@ func TestNoDataFileKeepsADeletedKeyAfterACompactionAndAVacuum(t *testing.T) {
 	f.vacuum(0)
 	require.Empty(t, holders(""))
 }
+
+// Both merges drop a tombstone because its key has a row. The restore takes that row away, and
+// counts on the tombstone.
+func TestAMergeThatARestoreOvertakesLosesNoTombstone(t *testing.T) {
+	for name, merge := range map[string]func(*fixture) error{
+		"ahead of a delete": func(f *fixture) error {
+			_, err := f.Delete(t.Context(), f.deleting("v = go"))
+			return err
+		},
+		"a compaction": func(f *fixture) error {
+			_, err := f.Compact(t.Context(), table.CompactOptions{})
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, keyed(t, sequencedFields))
+			f.load("-1,5", "2,5,keep")
+			f.load("1,9,go")
+			gate := f.holdFirst(storagetest.Create, deltalog.DataDir)
+			wait := inBackground(func() error { return merge(f) })
+			<-gate.Reached()
+			must(f.reopened().Restore(t.Context(), 1, table.RestoreOptions{}))
+			gate.Release()
+			require.NoError(t, wait())
+			f.load("1,1,stale")
+			f.requireRows("2,5,keep")
+		})
+	}
+}

@@ -130,6 +130,7 @@ func (r *restore) plan(ctx context.Context, d *draft) error {
 	rows := r.then.LiveRows()
 	d.Label = r.opts.Label
 	d.Restored = r.then.Number()
+	d.Txns = map[string]int64{deltalog.TxnLastRestore: d.Version}
 	d.Counts = deltalog.Counts{
 		Rows: rows, Inserted: result.Inserted, Updated: result.Updated, Deleted: result.Deleted,
 		Unchanged: rows - result.Inserted - result.Updated,

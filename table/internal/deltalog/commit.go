@@ -113,6 +113,9 @@ const (
 	TxnLogStart      = "cowseg:log-start"
 )
 
+// TxnLastRestore is the application id that holds the version of the latest restore.
+const TxnLastRestore = "cowseg:last-restore"
+
 const (
 	labelPrefix  = "label:"
 	sourcePrefix = "source:"
