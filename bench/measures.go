@@ -47,6 +47,7 @@ func measures() []measure {
 		{"memory/serve", "peak RSS of the server with 64 bodies at once", 2, measureServeMemory},
 		{"commits", "10,000 small durable commits, with compaction and a follower", 2, measureCommits},
 		{"commits/segments", "a small commit among 20,000 segments against 200", 2, measureCommitsBySegments},
+		{"delete/month", "dropping one month of twelve against a small commit", 2, measureDropMonth},
 		{"groups", "32 senders of 10 durable rows, in a group against one load each, and Pebble", 2, measureGroups},
 		{"serve", "health checks and small loads while 32 senders saturate the server", 2, measureServe},
 	}

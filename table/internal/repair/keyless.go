@@ -2,37 +2,35 @@ package repair
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 
 	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/block"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/rowcmp"
 	"github.com/cowseg/cowseg/segment"
 )
 
 // Without a key, a record of a delete names its row only by its values. For a delete by a filter that
 // is enough: a filter cannot tell equal rows apart, so all of them went.
 
-type rowDigest [sha256.Size]byte
-
-func digestOf(b block.View, row int) rowDigest {
-	var text []byte
-	for col, v := range b.Row(row) {
-		text = fmt.Appendf(text, "%t%q", v.IsNull(), b.Schema().Field(col).Type.Format(v))
+func digestsOf(b block.View) []rowcmp.Digest {
+	columns := make([]column.View, b.Schema().Len())
+	for col := range columns {
+		columns[col] = b.Column(col)
 	}
-	return sha256.Sum256(text)
+	return rowcmp.Digests(columns, b.Len())
 }
 
 // deletedRows are the rows that one commit deleted from a table without a key.
 type deletedRows struct {
-	schema  *block.Schema // the table's at that commit
-	digests map[rowDigest]bool
+	schema  *block.Schema         // the table's at that commit
+	digests map[rowcmp.Digest]int // how many of each are yet to be found
 }
 
-// hideEqualRows hides the rows of segments that equal a delete in these change files, which are of one
+// hideEqualRows hides an equal row of segments for each delete in these change files, which are of one
 // commit. A file that is damaged tells what it can, and is no error.
 func (e *examiner) hideEqualRows(ctx context.Context, segments []*rows, changeFiles []string) error {
-	deleted := &deletedRows{digests: map[rowDigest]bool{}}
+	deleted := &deletedRows{digests: map[rowcmp.Digest]int{}}
 	for _, name := range changeFiles {
 		if err := ignoreDamage(e.readDeletes(ctx, name, deleted)); err != nil {
 			return err
@@ -61,9 +59,9 @@ func (e *examiner) readDeletes(ctx context.Context, changeFile string, into *del
 		if err != nil {
 			return err
 		}
-		for row, op := range b.Ops {
-			if op == binlog.Delete {
-				into.digests[digestOf(b.Block.View(), row)] = true
+		for row, digest := range digestsOf(b.Block.View()) {
+			if b.Ops[row] == binlog.Delete {
+				into.digests[digest]++
 			}
 		}
 		b.Block.Release()
@@ -78,9 +76,10 @@ func (d *deletedRows) hideIn(ctx context.Context, r *rows, file *segment.Reader)
 			return err
 		}
 		var numbers []uint32
-		for row := range b.Len() {
-			if d.digests[digestOf(b.View(), row)] {
-				numbers = append(numbers, first+uint32(row))
+		for row, digest := range digestsOf(b.View()) {
+			if number := first + uint32(row); d.digests[digest] > 0 && !r.hidden.Contains(number) {
+				d.digests[digest]--
+				numbers = append(numbers, number)
 			}
 		}
 		first += uint32(b.Len())

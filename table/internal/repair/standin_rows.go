@@ -53,7 +53,7 @@ func (in *standIn) rebuildRows(ctx context.Context, addedLater map[string]*delta
 		}
 	}
 	if len(in.def.Schema.Key()) == 0 {
-		// A delete by a filter writes change files and nothing else.
+		// A commit that only deletes writes change files and nothing else.
 		if len(changes) < len(in.own) {
 			return nil
 		}
