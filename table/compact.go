@@ -19,6 +19,10 @@ type CompactOptions struct {
 	// only small segments, those of like size, and those with a fifth or more
 	// of their rows hidden are rewritten.
 	Full bool
+	// Purge is for erasure. It rewrites the segments that Full would rewrite even if they were
+	// alone, and merges none unless Full is set too. It also makes sure that the newest commit
+	// names nothing that was deleted, if need be with an empty commit.
+	Purge bool
 }
 
 // CompactResult says what a compaction did.
@@ -96,6 +100,13 @@ func (t *Table) Compact(ctx context.Context, opts CompactOptions) (result Compac
 	if result.Commits > 0 && v.Number()%deltalog.CheckpointInterval != 0 {
 		t.checkpoint(ctx, v)
 	}
+	if opts.Purge && result.Commits == 0 {
+		last, err := t.endWithCompaction(ctx)
+		if err != nil {
+			return result, err
+		}
+		result.Version = last.Number()
+	}
 	return result, nil
 }
 
@@ -104,8 +115,9 @@ func (t *Table) Compact(ctx context.Context, opts CompactOptions) (result Compac
 func (t *Table) policyFor(ctx context.Context, v *versions.Version, opts CompactOptions) (policy mergePolicy, err error) {
 	policy = requestPolicy(t.opts.SegmentSize)
 	var outdated map[string]bool
-	if opts.Full {
+	if opts.Full || opts.Purge {
 		policy = fullPolicy(t.opts.SegmentSize, !v.Horizon.IsNull())
+		policy.onlyRewrites = !opts.Full
 		outdated, err = t.outdatedSegments(ctx, v)
 	}
 	worthRewriting := policy.rewrite
@@ -113,4 +125,15 @@ func (t *Table) policyFor(ctx context.Context, v *versions.Version, opts Compact
 		return v.Segment(s.Path) != nil && (outdated[s.Path] || worthRewriting(s))
 	}
 	return policy, err
+}
+
+// endWithCompaction makes an empty commit, unless the newest is a compaction's. Vacuum always keeps
+// the newest commit, and that of a delete names the partitions that it emptied.
+func (t *Table) endWithCompaction(ctx context.Context) (*versions.Version, error) {
+	return t.commitPlan(ctx, OperationCompact, func(_ context.Context, d *draft) error {
+		if d.base.Number() == 0 || Operation(d.base.Head.Operation) == OperationCompact {
+			return errNothingToCommit
+		}
+		return nil
+	})
 }

@@ -40,6 +40,8 @@ type mergePolicy struct {
 	floor int64
 	// rewrite reports whether a segment is worth a merge even if alone.
 	rewrite func(*versions.Segment) bool
+	// onlyRewrites keeps every group to one segment.
+	onlyRewrites bool
 }
 
 // backgroundPolicy keeps write amplification low, at the price of more segments.
@@ -125,7 +127,8 @@ func (p mergePolicy) appendGroups(groups [][]*versions.Segment, tier []*versions
 		tier = tier[n:]
 		// A group that the next segment does not fit into will never grow.
 		complete := len(tier) > 0
-		if n >= p.minFanIn || (complete && n > 1 && p.pays(group)) {
+		worthMerging := n >= p.minFanIn || (complete && n > 1 && p.pays(group))
+		if worthMerging && !p.onlyRewrites {
 			groups = append(groups, group)
 			continue
 		}

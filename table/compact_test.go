@@ -186,3 +186,17 @@ func TestACompactionThatLosesOneTabletCommitsTheOthers(t *testing.T) {
 		require.Len(t, f.files("data/"), 4+2)
 	})
 }
+
+func TestAPurgeRewritesOnlyTheSegmentsWithHiddenRows(t *testing.T) {
+	f := newFixture(t, keyed(t, "k int64"))
+	f.load(numbered("%d", 0, 100, 1)...)
+	f.load("100")
+	f.load("101")
+	f.load("-7")
+	before := f.describe().Segments
+	result := must(f.Compact(t.Context(), table.CompactOptions{Purge: true}))
+	after := f.describe().Segments
+	require.Equal(t, before[1:], after[1:])
+	require.EqualValues(t, 99, after[0].Rows)
+	require.Equal(t, result.Version, must(f.Compact(t.Context(), table.CompactOptions{Purge: true})).Version)
+}

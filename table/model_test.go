@@ -195,7 +195,7 @@ func (m *modelTable) Maintain(ctx context.Context, _ bool) error {
 	}
 	switch r.IntN(6) {
 	case 0, 1:
-		_, err := f.Compact(ctx, table.CompactOptions{Full: r.IntN(2) == 0})
+		_, err := f.Compact(ctx, table.CompactOptions{Full: r.IntN(2) == 0, Purge: r.IntN(3) == 0})
 		require.NoError(m.t, err)
 	case 2, 3:
 		retain := time.Duration(r.IntN(4)) * time.Second

@@ -18,6 +18,7 @@ func (a *app) compactCommand() *cobra.Command {
 	}
 	var opts table.CompactOptions
 	cmd.Flags().BoolVar(&opts.Full, "full", false, "merge everything, and leave no delete bitmap")
+	cmd.Flags().BoolVar(&opts.Purge, "purge", false, "rewrite only the segments that hold deleted or replaced rows, to erase those")
 	var memory memoryFlags
 	memory.addBudget(cmd, 1<<30, "memory for the merges; less makes smaller row groups")
 	jsonFlag(cmd)
