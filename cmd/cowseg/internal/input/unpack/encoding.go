@@ -87,6 +87,11 @@ func (s strict) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err erro
 
 // guess reads a stream that begins with head and does not name its encoding.
 func guess(r io.Reader, head []byte, guessed func()) io.Reader {
+	// In UTF-16 a comma has a zero beside it. Below a header that has none, zeros are part of the values.
+	header, _, _ := bytes.Cut(head, []byte{'\n'})
+	if bytes.ContainsRune(header, ',') && !bytes.ContainsRune(header, 0) && utf8.Valid(header) {
+		return &undecided{r, guessed}
+	}
 	// Mostly Latin text in UTF-16 has a zero in every other byte, and few elsewhere.
 	var zeros [2]int
 	for i, c := range head {

@@ -51,6 +51,12 @@ func TestUnicodeEncodingsGiveTheSameText(t *testing.T) {
 	require.Equal(t, "a,é\n", got)
 }
 
+func TestZerosInTheValuesDoNotMakeAFileUTF16(t *testing.T) {
+	want := "id,name\n1," + strings.Repeat("a\x00", 900)
+	got, _ := readText(t, want, "")
+	require.Equal(t, want, got)
+}
+
 func TestWindows1252IsFoundHoweverLateItShows(t *testing.T) {
 	for _, ascii := range []int{0, 1, 300_000} {
 		want := strings.Repeat("x", ascii) + "€5, informação, Größe – ok"
