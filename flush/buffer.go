@@ -4,6 +4,7 @@ import (
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/flush/internal/run"
+	"github.com/cowseg/cowseg/flush/internal/sched"
 	"github.com/cowseg/cowseg/memtable"
 )
 
@@ -16,7 +17,7 @@ type buffer interface {
 	Size() int64
 	// inBuckets ends the adding of rows, and returns those of each bucket in key order. They
 	// are valid until Release.
-	inBuckets(horizon column.Value) []run.Bucket
+	inBuckets(t *sched.Task, horizon column.Value) []run.Bucket
 	Release()
 }
 
@@ -37,14 +38,9 @@ func (u *unsorted) add(p portion) error {
 	return u.Apply(p.rows, p.deletes)
 }
 
-func (u *unsorted) inBuckets(horizon column.Value) []run.Bucket {
+func (u *unsorted) inBuckets(t *sched.Task, horizon column.Value) []run.Bucket {
 	var keys []int
-	if u.buckets == nil {
-		u.sorted = u.Sort(horizon)
-		keys = []int{u.sorted.Len()}
-	} else {
-		u.sorted, keys = u.SortGroups(horizon, u.buckets)
-	}
+	u.sorted, keys = u.SortWith(memtable.SortOptions{Horizon: horizon, Groups: u.buckets, Each: t.Share})
 	return run.SplitBuckets(sortedRows{u.sorted}, keys)
 }
 

@@ -21,6 +21,7 @@ type openMemtable struct {
 	rows       buffer
 	charge     int64 // what is reserved for the rows and their flush
 	bucketRows []int // how many rows each bucket has, up to the last that has any
+	hasDeletes bool
 
 	firstPortion, lastPortion int64 // by the clock of memtables
 }
@@ -49,6 +50,7 @@ func (ms *memtables) add(p portion) (*openMemtable, error) {
 		ms.byPartition[p.partition] = m
 	}
 	m.lastPortion = ms.portions
+	m.hasDeletes = m.hasDeletes || slices.Contains(p.deletes, true)
 	for _, bucket := range p.buckets {
 		if missing := int(bucket) + 1 - len(m.bucketRows); missing > 0 {
 			m.bucketRows = append(m.bucketRows, make([]int, missing)...)

@@ -9,6 +9,7 @@ import (
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/flush/internal/resolve"
 	"github.com/cowseg/cowseg/flush/internal/run"
+	"github.com/cowseg/cowseg/flush/internal/sched"
 	"github.com/cowseg/cowseg/internal/blocklist"
 	"github.com/cowseg/cowseg/internal/bufpool"
 	"github.com/cowseg/cowseg/internal/keycodec"
@@ -40,7 +41,7 @@ func newPresorted(order *keyOrder) *presorted {
 func (s *presorted) Len() int           { return s.keys.Len() }
 func (s *presorted) Key(key int) []byte { return s.keys.At(key) }
 
-func (s *presorted) inBuckets(column.Value) []run.Bucket {
+func (s *presorted) inBuckets(*sched.Task, column.Value) []run.Bucket {
 	s.blocks.Seal()
 	return run.SplitBuckets(s, []int{s.Len()})
 }

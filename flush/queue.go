@@ -100,7 +100,7 @@ func (w *Writer) runFlush(f *flush) {
 
 // writeFlush sorts a memtable once, and writes the runs of each of its buckets.
 func (w *Writer) writeFlush(t *sched.Task, f *flush) error {
-	buckets := f.rows.inBuckets(w.opts.History.Horizon())
+	buckets := f.rows.inBuckets(t, w.opts.History.Horizon())
 	f.runs = make([]tabletRuns, len(buckets))
 	var unplanned, written, copied atomic.Int64
 	unplanned.Store(int64(len(buckets)))
@@ -108,10 +108,11 @@ func (w *Writer) writeFlush(t *sched.Task, f *flush) error {
 	err := w.first.env.EachBucket(t, f.room, buckets, f.event.Bytes, w.overhead(), func(t *sched.Task, room *sched.Room, i int, rows run.Rows) error {
 		tablet := Tablet{Partition: f.partition, Bucket: buckets[i].Number}
 		job := run.Flush{
-			Env:     w.first.envOf(tablet),
-			Rows:    rows,
-			RowSize: int(f.event.Bytes / f.event.Rows),
-			Room:    room,
+			Env:        w.first.envOf(tablet),
+			Rows:       rows,
+			RowSize:    int(f.event.Bytes / f.event.Rows),
+			HasDeletes: f.hasDeletes,
+			Room:       room,
 			Planned: func(runs []*run.Run) {
 				f.runs[i] = tabletRuns{tablet: tablet, runs: runs}
 				if unplanned.Add(-1) == 0 {

@@ -74,7 +74,7 @@ func (w *Writer) findWrong(ctx context.Context, states []*settle.State) ([]int, 
 			bytes = max(bytes, state.MergeBytes())
 		}
 	}
-	bytes *= int64(min(len(suspects), w.pool.workers.Count()))
+	bytes *= int64(w.pool.workers.Count()) // each has a tablet, or a range of one
 	isWrong := make([]bool, len(states))
 	s := &settlement{version: w.first, states: states}
 	err := w.settleEach(ctx, s, suspects, bytes, func(settler settle.Settler, i int) (err error) {

@@ -170,7 +170,7 @@ func TestGroupsComeOutInOrderWithTheirKeysInOrder(t *testing.T) {
 		}
 		m := memtable.New(s)
 		require.NoError(t, m.Apply(testkit.Block(t, s, rowsOf("3,a", "2,b", "3,c", "2,d", "1,e")...).View(), nil))
-		sorted, keys := m.SortGroups(column.Value{}, []uint16{0, 2, 0, 2, 0})
+		sorted, keys := m.SortWith(memtable.SortOptions{Groups: []uint16{0, 2, 0, 2, 0}})
 		t.Cleanup(sorted.Release)
 		require.Equal(t, rowsOf(want...), winners(t, sorted))
 		require.Equal(t, []int{len(want)/2 + 1, 0, len(want) / 2}, keys)

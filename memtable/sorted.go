@@ -3,9 +3,7 @@ package memtable
 import (
 	"bytes"
 
-	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/bufpool"
-	"github.com/cowseg/cowseg/internal/keycodec"
 	"github.com/cowseg/cowseg/internal/sequence"
 )
 
@@ -16,9 +14,8 @@ type Sorted struct {
 	rows    Memtable // with its picks, keys and sequence values by key, then by arrival
 	horizon []byte
 
-	// Both are nil if no key repeats.
-	starts  []uint32 // the first row of each key, and the end
-	winners []uint32 // the last row of each key that is not stale
+	starts  []uint32 // the first row of each key, and the end; nil if no key repeats
+	winners []uint32 // the last row of each key that is not stale; nil if no row can be
 }
 
 // Step is what one or more like rows, one after the other, do to their key.
@@ -43,82 +40,22 @@ type Step struct {
 	Carries bool
 }
 
-// Sort moves the rows of m into the result and leaves m empty. Of the rows of one
-// key, the last wins whose sequence value is at least that of the winner before
-// it. A delete below horizon, which is NULL or fits the sequence column, holds
-// back nothing.
-func (m *Memtable) Sort(horizon column.Value) *Sorted {
-	s := m.take(horizon)
-	if !strictlyAscending(&s.rows.keys) {
-		items := sortKeys(&s.rows.keys)
-		s.reorder(items)
-		bufpool.Put(items)
-	}
-	return s
-}
-
-// take moves the rows of m into a Sorted that is still in arrival order.
-func (m *Memtable) take(horizon column.Value) *Sorted {
-	m.blocks.Seal()
-	s := &Sorted{rows: *m}
-	*m = *New(m.schema)
-	if at := m.schema.Sequence(); at >= 0 {
-		s.horizon = keycodec.Sequence(m.schema.Field(at).Type, horizon)
-	}
-	return s
-}
-
-// reorder puts what is known of each row in the order of items. The values stay where they are.
-func (s *Sorted) reorder(items []item) {
-	order := bufpool.Get[uint32](len(items))
-	picks := bufpool.Get[column.Pick](len(items))
-	defer bufpool.Put(order)
-	keys := 0
-	for i, it := range items {
-		order[i] = it.row
-		picks[i] = s.rows.picks[it.row]
-		if it.word != repeated {
-			keys++
-		}
-	}
-	bufpool.Put(s.rows.picks)
-	s.rows.picks = picks
-	s.rows.keys.Reorder(order)
-	s.rows.sequences.Reorder(order)
-	s.reorderPartial(order)
-	if keys == len(items) {
-		return
-	}
-
-	// Some keys repeat. Note where the rows of each start, and which of them wins.
-	s.starts = bufpool.Get[uint32](keys + 1)[:0]
-	s.winners = bufpool.Get[uint32](keys)
-	for i, it := range items {
-		if it.word != repeated {
-			s.starts = append(s.starts, uint32(i))
-		}
-	}
-	s.starts = append(s.starts, uint32(len(items)))
-	s.dropOverwritten()
-	var steps []Step
-	for key := range s.winners {
-		steps, s.winners[key] = s.fold(steps[:0], key)
-	}
-}
-
 // Len returns the number of distinct keys.
 func (s *Sorted) Len() int {
-	if s.winners != nil {
-		return len(s.winners)
+	if s.starts != nil {
+		return len(s.starts) - 1
 	}
 	return s.rows.Len()
 }
 
 func (s *Sorted) winner(key int) uint32 {
-	if s.winners != nil {
-		return s.winners[key]
+	switch {
+	case s.starts == nil:
+		return uint32(key)
+	case s.winners == nil:
+		return s.starts[key+1] - 1
 	}
-	return uint32(key)
+	return s.winners[key]
 }
 
 // Key returns a key as [block.Schema.EncodeKeys] encodes it, or nil if the schema

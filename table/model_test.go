@@ -16,6 +16,7 @@ import (
 	"github.com/cowseg/cowseg/flush"
 	"github.com/cowseg/cowseg/flush/flushtest"
 	"github.com/cowseg/cowseg/internal/invariants"
+	"github.com/cowseg/cowseg/internal/limits"
 	"github.com/cowseg/cowseg/internal/test/testkit"
 	"github.com/cowseg/cowseg/storage"
 	"github.com/cowseg/cowseg/table"
@@ -38,6 +39,9 @@ func agreesWithTheModel(t *testing.T, k kind) {
 		t.Run(fmt.Sprint(n), func(t *testing.T) {
 			testkit.NoLeaks(t)
 			seed := testkit.Seed(t) + uint64(n)<<8 + uint64(k.mode)<<4 + uint64(k.format)
+			if (seed+uint64(n)+uint64(k.mode))%2 == 0 {
+				t.Cleanup(limits.SetIntentsPerMark(1)) // so that workers share the repairs
+			}
 			flushtest.TestEngine(t, seed, k.mode, func(s *block.Schema) (flushtest.Engine, error) {
 				r := rand.New(rand.NewPCG(seed, 1))
 				def := table.Definition{Schema: s, Binlog: k.mode}

@@ -23,6 +23,7 @@ type List struct {
 	schema *block.Schema
 	parts  []*block.Block
 	tail   *block.Mutable // small blocks being joined; it follows parts
+	rows   int
 	bytes  int64
 }
 
@@ -50,6 +51,7 @@ func (l *List) Add(b block.View) (column.Pick, error) {
 	}
 	size := part.View().Size()
 	small := l.small(b.Len(), size)
+	l.rows += b.Len()
 	l.bytes += size
 	if small && l.tail != nil {
 		tail := l.tail.Edit()

@@ -14,83 +14,7 @@ import (
 	"slices"
 
 	"github.com/cowseg/cowseg/column"
-	"github.com/cowseg/cowseg/internal/bitmap"
-	"github.com/cowseg/cowseg/internal/bufpool"
 )
-
-// Keys is a list of encoded keys in pooled memory. The zero value is empty.
-type Keys struct {
-	data []byte
-	ends []int
-}
-
-// Len returns the number of keys.
-func (k *Keys) Len() int { return len(k.ends) }
-
-// At returns key i, valid until the next Append or Free.
-func (k *Keys) At(i int) []byte {
-	start := 0
-	if i > 0 {
-		start = k.ends[i-1]
-	}
-	return k.data[start:k.ends[i]:k.ends[i]]
-}
-
-// Slices appends every key to dst, valid as those of At are.
-func (k *Keys) Slices(dst [][]byte) [][]byte {
-	dst = slices.Grow(dst, k.Len())
-	start := 0
-	for _, end := range k.ends {
-		dst = append(dst, k.data[start:end:end])
-		start = end
-	}
-	return dst
-}
-
-// Reorder makes key i what key order[i] was. order names every key once.
-func (k *Keys) Reorder(order []uint32) {
-	if k.Len() == 0 {
-		return
-	}
-	// Two tight loops let the processor overlap their cache misses.
-	starts := bufpool.Get[int](len(order))
-	ends := bufpool.Get[int](len(order))
-	defer bufpool.Put(starts)
-	total := 0
-	for i, from := range order {
-		start := 0
-		if from > 0 {
-			start = k.ends[from-1]
-		}
-		total += k.ends[from] - start
-		starts[i] = start
-		ends[i] = total
-	}
-	data := bufpool.Get[byte](total)
-	at := 0
-	for i, end := range ends {
-		at += copy(data[at:end], k.data[starts[i]:])
-	}
-	k.Free()
-	k.data = data
-	k.ends = ends
-}
-
-// Size returns the bytes of memory in use.
-func (k *Keys) Size() int64 { return int64(len(k.data) + 8*len(k.ends)) }
-
-// Free gives the memory back and leaves k empty.
-func (k *Keys) Free() {
-	bufpool.Put(k.data)
-	bufpool.Put(k.ends)
-	*k = Keys{}
-}
-
-// Reserve makes room for so many more keys and bytes.
-func (k *Keys) Reserve(keys, bytes int) {
-	k.data = bufpool.Grow(k.data, bytes)
-	k.ends = bufpool.Grow(k.ends, keys)
-}
 
 // Size returns the bytes that the keys of these columns take, escapes aside.
 func Size(cols []column.View) int {
@@ -113,40 +37,6 @@ func fixedWidth(t column.Type) int {
 		return 1
 	}
 	return t.Width()
-}
-
-// Append adds the key of every row of cols. The key of a NULL is unspecified.
-func (k *Keys) Append(cols []column.View) {
-	rows := cols[0].Len()
-	k.Reserve(rows, Size(cols))
-	parts := make([]part, len(cols))
-	for i, c := range cols {
-		parts[i] = newPart(c, i == len(cols)-1)
-	}
-	pooled := k.data
-	for row := range rows {
-		for i := range parts {
-			k.data = parts[i].append(k.data, row)
-		}
-		k.ends = append(k.ends, len(k.data))
-	}
-	if cap(k.data) != cap(pooled) { // escapes made the keys outgrow the reserved buffer
-		bufpool.Put(pooled)
-	}
-}
-
-// AppendSequences adds every row of a sequence column: no bytes for NULL, which
-// is lowest, else 01 and the value as a key of one column.
-func (k *Keys) AppendSequences(c column.View) {
-	k.Reserve(c.Len(), Size([]column.View{c})+c.Len())
-	p := newPart(c, true)
-	valid, at := c.UnsafeValidity()
-	for row := range c.Len() {
-		if valid == nil || bitmap.Get(valid, at+row) {
-			k.data = p.append(append(k.data, 1), row)
-		}
-		k.ends = append(k.ends, len(k.data))
-	}
 }
 
 // Sequence encodes one value as [Keys.AppendSequences] does.

@@ -2,6 +2,7 @@
 package limits
 
 import (
+	"cmp"
 	"math"
 	"sync/atomic"
 )
@@ -16,6 +17,19 @@ const (
 	// ValueBytes is the longest string or binary value.
 	ValueBytes = 256 << 20
 )
+
+// markSpacing is what SetIntentsPerMark has set, or 0.
+var markSpacing atomic.Uint32
+
+// IntentsPerMark is how far apart the points are from which the intents of a run can be read. A
+// repair is shared among workers only at such points.
+func IntentsPerMark() uint32 { return cmp.Or(markSpacing.Load(), 32<<10) }
+
+// SetIntentsPerMark lowers IntentsPerMark, so that a test with few keys has its repairs shared.
+func SetIntentsPerMark(n uint32) (restore func()) {
+	old := markSpacing.Swap(n)
+	return func() { markSpacing.Store(old) }
+}
 
 // offsetCut is how far SetOffset has lowered Offset.
 var offsetCut atomic.Int64

@@ -61,6 +61,17 @@ func (h *Heap) TopKey() []byte { return h.keys[h.entries[0].source] }
 // TopIs reports whether the heap has a least key and it equals key.
 func (h *Heap) TopIs(key []byte) bool { return len(h.entries) > 0 && bytes.Equal(h.TopKey(), key) }
 
+// TopIsTied reports whether another source is at the least key too. The heap must not be empty.
+func (h *Heap) TopIsTied() bool {
+	top := h.entries[0]
+	for _, child := range h.entries[1:min(len(h.entries), 3)] {
+		if child.prefix == top.prefix && bytes.Equal(h.keys[child.source], h.keys[top.source]) {
+			return true
+		}
+	}
+	return false
+}
+
 // Push adds a source, which is not in the heap, at key.
 func (h *Heap) Push(source int, key []byte) {
 	h.keys[source] = key

@@ -48,6 +48,10 @@ func TestAMergeVisitsByKeyAndThenBySource(t *testing.T) {
 		for heap.Len() > 0 {
 			source := heap.Top()
 			got = append(got, visit{string(heap.TopKey()), source})
+			tied := slices.ContainsFunc(want[len(got):], func(v visit) bool {
+				return v.key == string(heap.TopKey()) && v.source != source
+			})
+			require.Equal(t, tied, heap.TopIsTied())
 			if len(sources[source]) > 0 {
 				heap.ReplaceTop(next(source))
 			} else {

@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"encoding/binary"
+	"math/bits"
 
 	"github.com/cowseg/cowseg/internal/bufpool"
 	"github.com/cowseg/cowseg/internal/columnset"
@@ -49,6 +50,7 @@ type Records struct {
 	PartialRows bool // they are of such a load
 
 	data     []byte // pooled
+	count    uint32
 	record   []byte // the one being built
 	segments []string
 	numbers  map[string]int // of segments
@@ -74,7 +76,40 @@ func (rs *Records) Add(key []byte, in *Intent) {
 	rs.record = record
 	rs.data = bufpool.Grow(rs.data, binary.MaxVarintLen64+len(record))
 	rs.data = appendSized(rs.data, record)
+	rs.count++
 }
+
+// AddPlain is a faster Add for keys whose intents are all [PlainInsert].
+func (rs *Records) AddPlain(keys [][]byte) {
+	size := 0
+	for _, key := range keys {
+		size += sizedBytes(plainBytes(len(key)))
+	}
+	data := bufpool.Grow(rs.data, size)
+	for _, key := range keys {
+		data = binary.AppendUvarint(data, uint64(plainBytes(len(key))))
+		data = appendSized(append(data, byte(Inserted)), key)
+	}
+	rs.data = data
+	rs.count += uint32(len(keys))
+}
+
+// ExpectPlain makes room for the plain inserts of so many keys of this size.
+func (rs *Records) ExpectPlain(keys, keyBytes int) {
+	rs.data = bufpool.Grow(rs.data, keys*sizedBytes(plainBytes(keyBytes)))
+}
+
+// plainBytes returns the size of the record of [PlainInsert]: its flags and its key.
+func plainBytes(keyBytes int) int { return 1 + sizedBytes(keyBytes) }
+
+// sizedBytes returns what appendSized appends for n bytes.
+func sizedBytes(n int) int { return (bits.Len(uint(n)|1)+6)/7 + n }
+
+// Len returns the number of intents so far.
+func (rs *Records) Len() uint32 { return rs.count }
+
+// Size returns their bytes.
+func (rs *Records) Size() int64 { return int64(len(rs.data)) }
 
 func (rs *Records) segmentNumber(name string) int {
 	n, ok := rs.numbers[name]
@@ -138,6 +173,20 @@ func CutRecord(data []byte) (Record, []byte) {
 	return Record(data[header:end]), data[end:]
 }
 
+// CutShortPlain is a faster CutRecord for a [PlainInsert] whose sizes take one byte each. It also returns
+// the key. For any other record it returns nil.
+func CutShortPlain(data []byte) (_ Record, key, rest []byte) {
+	const header = 3 // the size of the record, its flags, and the size of its key
+	if len(data) < header || data[0] >= 0x80 || data[1] != byte(Inserted) {
+		return nil, nil, data
+	}
+	end := 1 + int(data[0])
+	if end != header+int(data[2]) || end > len(data) {
+		return nil, nil, data
+	}
+	return data[1:end], data[header:end:end], data[end:]
+}
+
 // Effect returns that of the intent, without decoding it.
 func (r Record) Effect() Effect { return Effect(r[0] & effectMask) }
 
@@ -167,6 +216,11 @@ func (r Record) Refused() bool { return r[0]&flagRefused != 0 }
 func (r Record) Key() []byte {
 	rest := fields(r[1:])
 	return rest.sized()
+}
+
+// IsPlain reports whether the intent is [PlainInsert], given its key.
+func (r Record) IsPlain(key []byte) bool {
+	return r[0] == byte(Inserted) && len(r) == plainBytes(len(key))
 }
 
 // oneWrite is the steps of PlainInsert.

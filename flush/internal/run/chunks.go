@@ -1,6 +1,7 @@
 package run
 
 import (
+	"runtime/trace"
 	"sync"
 
 	"github.com/cowseg/cowseg/block"
@@ -45,6 +46,7 @@ func (q *chunkQueue) encode(t *encodingTask, at int) (*segment.Chunk, error) {
 	if err := t.Yield(); err != nil {
 		return nil, err
 	}
+	defer trace.StartRegion(t.Context(), sched.SharedRegion).End()
 	col := at % q.schema.Len()
 	pieces, err := q.groups[at/q.schema.Len()].column(t.Task, col)
 	if err != nil {

@@ -31,7 +31,9 @@ type Flush struct {
 	Env     *Env
 	Rows    Rows
 	RowSize int // of a row, on average
-	Room    *sched.Room
+	// HasDeletes is false if all of Rows are known to be writes.
+	HasDeletes bool
+	Room       *sched.Room
 	// Planned is called once all the runs are planned, before the last is written.
 	Planned func([]*Run)
 
@@ -49,6 +51,9 @@ func (f *Flush) writeRuns(t *sched.Task) error {
 	rules := f.Env.Rules
 	plan := f.newPlan()
 	defer func() { plan.Release() }()
+	if f.Rows.Len() > LookupKeys {
+		plan.expect(f.Rows.Len())
+	}
 
 	// Most rows of a large load are plain inserts, which need no resolving.
 	plain := rules.InsertsPlainly()
@@ -56,6 +61,8 @@ func (f *Flush) writeRuns(t *sched.Task) error {
 		plan.addInserts(0, uint32(f.Rows.Len()))
 		return f.writeRun(t, plan, true)
 	}
+	// With no delete and no sequence value among them, the writes of a key come to the last one.
+	onlyWrites := !f.HasDeletes && rules.Schema.Sequence() < 0
 
 	var keys [][]byte
 	var found []*resolve.Stored
@@ -77,11 +84,18 @@ func (f *Flush) writeRuns(t *sched.Task) error {
 		}
 
 		// Resolve each against that, and add it to the plan.
-		for i, stored := range found {
+		for i := 0; i < len(found); i++ {
 			number := uint32(from + i)
+			stored := found[i]
+			if plain && onlyWrites && stored == nil {
+				newKeys := keys[i:][:leadingNils(found[i:])]
+				plan.addNewKeys(number, newKeys)
+				i += len(newKeys) - 1
+				continue
+			}
 			steps = f.Rows.AppendSteps(steps[:0], int(number))
 			if plain && stored == nil && resolve.IsOneWrite(steps) {
-				plan.addInserts(number, number+1)
+				plan.addNewKeys(number, keys[i:i+1])
 				continue
 			}
 			intent, err := rules.Intend(stored, steps)
@@ -104,6 +118,16 @@ func (f *Flush) writeRuns(t *sched.Task) error {
 		}
 	}
 	return f.writeRun(t, plan, true)
+}
+
+// leadingNils returns how many keys come before the first that is stored.
+func leadingNils(found []*resolve.Stored) int {
+	for i, stored := range found {
+		if stored != nil {
+			return i
+		}
+	}
+	return len(found)
 }
 
 func (f *Flush) newPlan() *Plan {

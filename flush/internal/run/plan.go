@@ -7,6 +7,7 @@ import (
 	"github.com/cowseg/cowseg/flush/internal/resolve"
 	"github.com/cowseg/cowseg/flush/internal/sched"
 	"github.com/cowseg/cowseg/internal/bufpool"
+	"github.com/cowseg/cowseg/internal/limits"
 )
 
 // PlanRowBytes is about what sorting, planning and indexing take for a row, apart from
@@ -16,13 +17,14 @@ const PlanRowBytes = 72
 // A Plan gathers the outcomes of a run, in key order, before it is written. It knows each
 // key by a number that its maker gives. A Plan is for one goroutine, and must be released.
 type Plan struct {
-	env     *Env
-	run     *Run
-	key     func(number uint32) []byte
-	intents resolve.Records
-	started bool   // it has a key
-	last    uint32 // the latest key
-	cost    int64  // see resolve.Rules.Cost
+	env      *Env
+	run      *Run
+	key      func(number uint32) []byte
+	intents  resolve.Records
+	nextMark uint32 // the number of intents at which one is due
+	started  bool   // it has a key
+	last     uint32 // the latest key
+	cost     int64  // see resolve.Rules.Cost
 
 	// For each row of the segment:
 	after     []uint32    // its key; pooled
@@ -50,8 +52,26 @@ type Plan struct {
 
 // NewPlan returns an empty plan, which calls key to turn a key's number into the key.
 func (e *Env) NewPlan(key func(number uint32) []byte) *Plan {
-	return &Plan{env: e, run: new(Run), key: key, intents: resolve.Records{PartialRows: e.Rules.PartialRows}}
+	return &Plan{
+		env:      e,
+		run:      new(Run),
+		key:      key,
+		intents:  resolve.Records{PartialRows: e.Rules.PartialRows},
+		nextMark: limits.IntentsPerMark(),
+	}
 }
+
+// expect makes room for so many keys at once, which spares the copies of growing.
+func (p *Plan) expect(keys int) {
+	p.after = bufpool.Grow(p.after, keys)
+	p.afterOps = bufpool.Grow(p.afterOps, keys)
+	if p.env.Rules.Keyed {
+		p.intents.ExpectPlain(keys, min(len(p.key(0)), expectedKeyBytes))
+	}
+}
+
+// expectedKeyBytes is the most that expect reckons with for a key. It is within PlanRowBytes.
+const expectedKeyBytes = 16
 
 // HasRoom reports whether room can hold p with one more outcome of this cost. An outcome
 // that is too costly by itself is let in, or it could never be written.
@@ -77,6 +97,7 @@ func (p *Plan) Add(number uint32, in *resolve.Intent, stored *resolve.Stored, co
 	p.run.Tally.Add(&in.Outcome)
 	p.run.AnyRefused = p.run.AnyRefused || in.Refused
 	if rules.Keyed {
+		p.mark(key)
 		p.intents.Add(key, in)
 	}
 	if in.Effect.WritesRow() {
@@ -121,8 +142,33 @@ func (p *Plan) noteBarriers(in *resolve.Intent) {
 	}
 }
 
-// addInserts is a faster Add for the keys in [from, to), whose intents are all
+// mark notes that the next intent will be that of key, if a mark is due.
+func (p *Plan) mark(key []byte) {
+	if p.intents.Len() < p.nextMark {
+		return
+	}
+	p.nextMark = p.intents.Len() + limits.IntentsPerMark()
+	p.run.Marks = append(p.run.Marks, Mark{
+		Key:    bytes.Clone(key),
+		Offset: p.intents.Size(),
+		Place: Place{
+			Intent: p.intents.Len(),
+			After:  uint32(len(p.after)),
+			Before: uint32(len(p.beforeOps)),
+			Parked: uint32(len(p.parked)),
+		},
+	})
+}
+
+// addNewKeys is a faster Add for keys from the number first on, whose intents are all
 // resolve.PlainInsert.
+func (p *Plan) addNewKeys(first uint32, keys [][]byte) {
+	p.mark(keys[0])
+	p.addInserts(first, first+uint32(len(keys)))
+	p.intents.AddPlain(keys)
+}
+
+// addInserts adds the rows in [from, to) as inserts, with no intents.
 func (p *Plan) addInserts(from, to uint32) {
 	p.extend(from, to-1)
 	keys := int(to - from)
@@ -132,9 +178,6 @@ func (p *Plan) addInserts(from, to uint32) {
 	for number := from; number < to; number++ {
 		p.after = append(p.after, number)
 		p.afterOps = append(p.afterOps, binlog.Insert)
-		if p.env.Rules.Keyed {
-			p.intents.Add(p.key(number), &resolve.PlainInsert)
-		}
 	}
 }
 

@@ -24,7 +24,9 @@ type Run struct {
 
 	Intents     loadfiles.Scratch // none without a key
 	OldSegments []string          // for decoding them
-	Parked      string            // names a scratch segment of the rows that were stale, refused or the same
+	// Marks let the intents be read from the middle. They only save time, so a token leaves them out.
+	Marks  []Mark `json:"-"`
+	Parked string // names a scratch segment of the rows that were stale, refused or the same
 
 	// These are known once it is written. A file that has no name was not needed.
 
@@ -33,6 +35,33 @@ type Run struct {
 	Change                      Change
 	FirstBefore                 uint32 // the row of Change where before images begin, if it holds them
 	SegmentCopied, ChangeCopied int64
+}
+
+// A Place is where the outputs of one intent lie in its run.
+type Place struct {
+	Intent uint32 // its own number
+	After  uint32 // its row in the segment, which is also that of its after image
+	Before uint32 // its place among the before images
+	Parked uint32 // its first row among those kept aside
+}
+
+// Pass moves p past an intent.
+func (p *Place) Pass(record resolve.Record, rules *resolve.Rules) {
+	p.Intent++
+	if record.Effect().WritesRow() {
+		p.After++
+	}
+	if rules.LogsBefore(record.Effect()) {
+		p.Before++
+	}
+	p.Parked += record.ParkedRows()
+}
+
+// A Mark is a point among the intents of a run.
+type Mark struct {
+	Key    []byte // all intents before it have lesser keys
+	Offset int64  // in the intents
+	Place  Place
 }
 
 // A Change is a change file, or a segment that serves as its own.

@@ -198,3 +198,32 @@ func TestARoomGrowsFromSpareBudgetThenFromABoundedOverdraft(t *testing.T) {
 	room.Close()
 	require.Zero(t, h.meter.Get(meter.Memory))
 }
+
+func TestSharedJobsAreDoneOnceWhetherOrNotAWorkerComesFree(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		workers := sched.NewWorkers(2)
+		share := func(job func(int)) error {
+			return workers.NewLane().Run(t.Context(), 0, func(task *sched.Task) error {
+				task.Share(2, job)
+				return nil
+			})
+		}
+		release := occupy(t, workers)
+		var done []int
+		require.NoError(t, share(func(i int) { done = append(done, i) }))
+		require.Equal(t, []int{0, 1}, done)
+		release()
+
+		// Each job waits for the other, so this ends only if the idle worker helps.
+		meet := make(chan struct{})
+		err := share(func(i int) {
+			if i == 0 {
+				meet <- struct{}{}
+				return
+			}
+			<-meet
+			panic("the second job")
+		})
+		require.ErrorContains(t, err, "the second job")
+	})
+}

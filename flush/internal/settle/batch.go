@@ -11,7 +11,7 @@ import (
 type entry struct {
 	record resolve.Record
 	run    int
-	place  place
+	place  run.Place
 	intent resolve.Intent // once its key is judged; without its steps
 }
 
@@ -60,6 +60,18 @@ func (b *batch) entriesOf(i int) []entry {
 		return b.entries[b.starts[i]:b.starts[i+1]]
 	}
 	return b.entries[b.starts[i]:]
+}
+
+// dropLatestKey takes the latest key and its entries out of b again.
+func (b *batch) dropLatestKey() {
+	first := b.starts[len(b.starts)-1]
+	for _, e := range b.entries[first:] {
+		b.recordBytes -= len(e.record)
+		// The chunk may be a new one, which lacks the key's first records and has no other key's.
+		b.chunk = b.chunk[:max(len(b.chunk)-len(e.record), 0)]
+	}
+	b.entries = b.entries[:first]
+	b.starts = b.starts[:len(b.starts)-1]
 }
 
 // reset empties b, and reuses its memory.

@@ -12,6 +12,8 @@
 //  5. if only a link is wrong, write a new one (relink.go);
 //  6. rewrite the change files that lost a record (rewrite.go).
 //
+// Steps 1 to 5 concern one key at a time, so the workers share them by ranges of keys (ranges.go).
+//
 // The result is a [State], which is plain data. No key is in two tablets, so each tablet has
 // a State of its own.
 package settle

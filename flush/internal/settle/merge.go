@@ -1,6 +1,8 @@
 package settle
 
 import (
+	"bytes"
+
 	"github.com/cowseg/cowseg/flush/internal/loadfiles"
 	"github.com/cowseg/cowseg/flush/internal/resolve"
 	"github.com/cowseg/cowseg/flush/internal/run"
@@ -10,34 +12,16 @@ import (
 	"github.com/cowseg/cowseg/storage"
 )
 
-// A place is where the outputs of one intent lie in its run.
-type place struct {
-	intent uint32 // its own number
-	after  uint32 // its row in the segment, which is also that of its after image
-	before uint32 // its place among the before images
-	parked uint32 // its first row among those kept aside
-}
-
-// pass moves p past an intent.
-func (p *place) pass(record resolve.Record, rules *resolve.Rules) {
-	p.intent++
-	if record.Effect().WritesRow() {
-		p.after++
-	}
-	if rules.LogsBefore(record.Effect()) {
-		p.before++
-	}
-	p.parked += record.ParkedRows()
-}
-
 // A cursor reads the intents of one run in order.
 type cursor struct {
 	run     int // its number in the load
 	intents storage.File
 
-	record resolve.Record // valid until the next advance
-	key    []byte
-	place  place
+	record    resolve.Record // valid until the next advance
+	key       []byte
+	place     run.Place
+	isPlain   bool // it is resolve.PlainInsert
+	keyRecurs bool // the next intent of the merge has the same key
 
 	buf    []byte // pooled
 	unread []byte // the end of buf
@@ -46,13 +30,22 @@ type cursor struct {
 
 // advance moves to the next intent, and reports whether there is one.
 func (c *cursor) advance(t *sched.Task, rules *resolve.Rules) (bool, error) {
-	if c.record != nil {
-		c.place.pass(c.record, rules)
+	if c.isPlain {
+		c.place.Intent++
+		c.place.After++
+	} else if c.record != nil {
+		c.place.Pass(c.record, rules)
+	}
+	c.record, c.key, c.unread = resolve.CutShortPlain(c.unread)
+	c.isPlain = c.record != nil
+	if c.isPlain {
+		return true, nil
 	}
 	for {
 		c.record, c.unread = resolve.CutRecord(c.unread)
 		if c.record != nil {
 			c.key = c.record.Key()
+			c.isPlain = c.record.IsPlain(c.key)
 			return true, nil
 		}
 		if c.offset == c.intents.Size() {
@@ -85,9 +78,26 @@ func cursorBytes(r *run.Run, share int64) int64 {
 	return min(max(share, minCursorBytes), maxCursorBytes, r.Intents.Size)
 }
 
-// mergeIntents calls visit for every intent of the runs, by key and then by run, which is
-// the order of arrival. It buffers about memory bytes.
-func mergeIntents(t *sched.Task, env *run.Env, runs []*run.Run, memory int64, visit func(*cursor) (more bool, err error)) error {
+// seek moves a new cursor to the first intent of r that is not below key, and reports whether there is one.
+func (c *cursor) seek(t *sched.Task, rules *resolve.Rules, r *run.Run, key []byte) (bool, error) {
+	for _, mark := range r.Marks {
+		if bytes.Compare(mark.Key, key) > 0 {
+			break
+		}
+		c.offset = mark.Offset
+		c.place = mark.Place
+	}
+	for {
+		ok, err := c.advance(t, rules)
+		if err != nil || !ok || bytes.Compare(c.key, key) >= 0 {
+			return ok, err
+		}
+	}
+}
+
+// mergeIntents calls visit for every intent that the runs have among keys, by key and then by run,
+// which is the order of arrival. It buffers about memory bytes.
+func (s Settler) mergeIntents(runs []*run.Run, keys keyRange, memory int64, visit func(*cursor) (more bool, err error)) error {
 	cursors := make([]cursor, len(runs))
 	defer func() {
 		for i := range cursors {
@@ -97,8 +107,8 @@ func mergeIntents(t *sched.Task, env *run.Env, runs []*run.Run, memory int64, vi
 	heap := mergeheap.New(len(runs))
 	for i, r := range runs {
 		size := cursorBytes(r, memory/int64(len(runs)))
-		cursors[i] = cursor{run: i, intents: env.Files.OpenScratch(r.Intents), buf: bufpool.Get[byte](int(size))}
-		ok, err := cursors[i].advance(t, env.Rules)
+		cursors[i] = cursor{run: i, intents: s.Env.Files.OpenScratch(r.Intents), buf: bufpool.Get[byte](int(size))}
+		ok, err := cursors[i].seek(s.Task, s.Env.Rules, r, keys.from)
 		if err != nil {
 			return err
 		}
@@ -106,12 +116,13 @@ func mergeIntents(t *sched.Task, env *run.Env, runs []*run.Run, memory int64, vi
 			heap.Push(i, cursors[i].key)
 		}
 	}
-	for heap.Len() > 0 {
+	for heap.Len() > 0 && !keys.endsBefore(heap.TopKey()) {
 		c := &cursors[heap.Top()]
+		c.keyRecurs = heap.TopIsTied()
 		if more, err := visit(c); err != nil || !more {
 			return err
 		}
-		ok, err := c.advance(t, env.Rules)
+		ok, err := c.advance(s.Task, s.Env.Rules)
 		if err != nil {
 			return err
 		}

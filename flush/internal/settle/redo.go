@@ -41,9 +41,9 @@ func (r *repair) appendWinners(rows []resolve.RowID, v *verdict) []resolve.RowID
 func (r *repair) rowOf(e *entry, step int) resolve.RowID {
 	source := r.state.Runs[e.run]
 	if e.intent.Parked {
-		return resolve.RowID{Segment: source.Parked, Row: e.place.parked + uint32(step)}
+		return resolve.RowID{Segment: source.Parked, Row: e.place.Parked + uint32(step)}
 	}
-	return resolve.RowID{Segment: source.SegmentName, Row: e.place.after}
+	return resolve.RowID{Segment: source.SegmentName, Row: e.place.After}
 }
 
 // sizeWinners sets the rowSize of each verdict whose row is to be written anew.

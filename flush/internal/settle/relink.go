@@ -38,7 +38,7 @@ func (h *halfOfLinks) add(op binlog.Op, row resolve.RowID) {
 // hasRightRecord reports whether the change file of an entry's run still has a record for it,
 // and that is the one that want needs.
 func (r *repair) hasRightRecord(e *entry, want *resolve.Intent) bool {
-	unlinked := r.state.Revisions[e.run].Unlinked.Contains(e.place.intent)
+	unlinked := r.state.Revisions[e.run].Unlinked.Contains(e.place.Intent)
 	return !unlinked && e.intent.Effect == want.Effect && e.intent.Old == want.Old
 }
 
@@ -47,7 +47,7 @@ func (r *repair) relink(v *verdict) error {
 	keeper := v.keeper
 	source := r.state.Runs[keeper.run]
 	rev := &r.state.Revisions[keeper.run]
-	rev.Unlinked.Add(keeper.place.intent)
+	rev.Unlinked.Add(keeper.place.Intent)
 	rev.dropRecords(source, r.Env.Rules, keeper)
 
 	effect := v.intent.Effect
@@ -56,7 +56,7 @@ func (r *repair) relink(v *verdict) error {
 	}
 	l := &r.relinks
 	if effect.WritesRow() {
-		l.after.add(effect.AfterOp(), resolve.RowID{Segment: source.SegmentName, Row: keeper.place.after})
+		l.after.add(effect.AfterOp(), resolve.RowID{Segment: source.SegmentName, Row: keeper.place.After})
 	}
 	if effect.HidesRow() {
 		l.before.add(effect.BeforeOp(), v.intent.Old)

@@ -9,7 +9,7 @@ import (
 	"github.com/cowseg/cowseg/internal/rowfetch"
 )
 
-// A repair is one pass over all the keys of a State. It resolves each again from all of its
+// A repair is one pass over a range of the keys of a State. It resolves each again from all of its
 // steps. If what some run wrote for the key is just that, it stays, and whatever else was
 // written is taken back. Otherwise all is taken back, and the key goes into a new run.
 type repair struct {
@@ -23,25 +23,30 @@ type repair struct {
 	spoiledARun bool // see Revision.Spoiled
 }
 
-func (r *repair) pass() error {
+// pass repairs the keys of a range, in a state that has counted no key and has no relinks.
+func (r *repair) pass(keys keyRange) error {
 	defer r.redo.release()
-	r.state.Tally = resolve.Tally{} // every key is counted anew
-	r.state.Relinks = nil
 
 	// The cursors of the merge have one half of the room's fixed part, and the batch the other.
 	memory := r.Room.Fixed() / 2
-	err := mergeIntents(r.Task, r.Env, r.state.Runs, memory, func(c *cursor) (more bool, err error) {
-		// A batch ends only between keys, so that a key is judged on all its intents.
-		if r.batch.isNewKey(c.key) {
-			if r.batch.isFull(memory) {
-				if err := r.repairBatch(); err != nil {
-					return false, err
-				}
-			}
+	withinKey := false
+	err := r.mergeIntents(r.state.Runs, keys, memory, func(c *cursor) (more bool, err error) {
+		startsKey := !withinKey
+		withinKey = c.keyRecurs
+		if startsKey && !c.keyRecurs && r.doubt == doubtRepeats && !c.record.Refused() {
+			r.countAsWritten(c)
+			return true, nil
+		}
+		if startsKey {
 			r.batch.startKey()
 		}
 		r.batch.add(c)
-		return true, nil
+
+		// A batch ends only between keys, so that a key is judged on all its intents.
+		if c.keyRecurs || r.keepLastInsert(c.key) || !r.batch.isFull(memory) {
+			return true, nil
+		}
+		return true, r.repairBatch()
 	})
 	if err != nil {
 		return err
@@ -55,21 +60,44 @@ func (r *repair) pass() error {
 	return r.writeRedo()
 }
 
+// countAsWritten counts a key that is beyond doubt.
+func (r *repair) countAsWritten(c *cursor) {
+	if c.isPlain {
+		r.state.Tally.Keys[resolve.Inserted]++
+		return
+	}
+	intent, _ := c.record.Decode(r.state.Runs[c.run].OldSegments)
+	r.state.Tally.Add(&intent.Outcome)
+}
+
+// keepLastInsert repairs the latest key of the batch at once, and reports true, if every run that has
+// it wrote a plain insert against this very version. Then the last of them is right as it is. Most keys
+// that repeat in a large load are like that.
+func (r *repair) keepLastInsert(key []byte) bool {
+	if r.doubt != doubtRepeats {
+		return false
+	}
+	entries := r.batch.entriesOf(len(r.batch.starts) - 1)
+	for i := range entries {
+		if !entries[i].record.IsPlain(key) {
+			return false
+		}
+	}
+	for i := range len(entries) - 1 {
+		e := &entries[i]
+		e.intent.Effect = resolve.Inserted
+		r.state.Revisions[e.run].takeBack(r.state.Runs[e.run], r.Env.Rules, e)
+	}
+	r.state.Tally.Keys[resolve.Inserted]++
+	r.batch.dropLatestKey()
+	return true
+}
+
 // repairBatch repairs the keys of the batch, and empties it.
 func (r *repair) repairBatch() error {
-	// Count the keys that are beyond doubt, and set the others aside.
-	var keys [][]byte
-	var doubted [][]entry
-	for i := range r.batch.starts {
-		entries := r.batch.entriesOf(i)
-		first := &entries[0]
-		if r.doubt == doubtAll || len(entries) > 1 || first.record.Refused() {
-			keys = append(keys, first.record.Key())
-			doubted = append(doubted, entries)
-			continue
-		}
-		intent, _ := first.record.Decode(r.state.Runs[first.run].OldSegments)
-		r.state.Tally.Add(&intent.Outcome)
+	keys := make([][]byte, len(r.batch.starts))
+	for i := range keys {
+		keys[i] = r.batch.entriesOf(i)[0].record.Key()
 	}
 
 	// Work out what each must come to, and whether some run has written that.
@@ -77,9 +105,9 @@ func (r *repair) repairBatch() error {
 	if err != nil {
 		return err
 	}
-	verdicts := make([]verdict, len(doubted))
-	for i, entries := range doubted {
-		verdicts[i] = verdict{key: keys[i], entries: entries, stored: stored[i]}
+	verdicts := make([]verdict, len(keys))
+	for i := range verdicts {
+		verdicts[i] = verdict{key: keys[i], entries: r.batch.entriesOf(i), stored: stored[i]}
 		if err := r.judge(&verdicts[i]); err != nil {
 			return fmt.Errorf("key %s: %w", r.Env.Rules.DescribeKey(keys[i]), err)
 		}
@@ -116,7 +144,7 @@ func (r *repair) enforce(v *verdict) error {
 			continue
 		}
 		rev := &r.state.Revisions[e.run]
-		if e.intent.WritesAnything() && !rev.Void.Contains(e.place.intent) {
+		if e.intent.WritesAnything() && !rev.Void.Contains(e.place.Intent) {
 			rev.takeBack(r.state.Runs[e.run], rules, e)
 		}
 		if e.intent.Tombstone && !rev.Spoiled && rules.Overstates(e.intent.Sequence, &v.intent.Outcome, v.stored) {

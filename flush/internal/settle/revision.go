@@ -35,14 +35,25 @@ func (rev Revision) clone() Revision {
 	return rev
 }
 
+// absorb adds what a pass over some keys took back in other, which began as a clone of base.
+func (rev *Revision) absorb(other, base *Revision) {
+	rev.Void.AddAll(other.Void)
+	rev.Hidden.AddAll(other.Hidden)
+	rev.Dropped.AddAll(other.Dropped)
+	rev.Unlinked.AddAll(other.Unlinked)
+	rev.VoidTombstones += other.VoidTombstones - base.VoidTombstones
+	rev.Spoiled = rev.Spoiled || other.Spoiled
+	rev.outdated = rev.outdated || other.outdated
+}
+
 // takeBack voids all that r wrote for an entry.
 func (rev *Revision) takeBack(r *run.Run, rules *resolve.Rules, e *entry) {
-	rev.Void.Add(e.place.intent)
+	rev.Void.Add(e.place.Intent)
 	if e.intent.Tombstone {
 		rev.VoidTombstones++
 	}
 	if e.intent.Effect.WritesRow() {
-		rev.Hidden.Add(e.place.after)
+		rev.Hidden.Add(e.place.After)
 	}
 	rev.dropRecords(r, rules, e)
 }
@@ -50,10 +61,10 @@ func (rev *Revision) takeBack(r *run.Run, rules *resolve.Rules, e *entry) {
 // dropRecords takes the records of an entry out of the change file of r.
 func (rev *Revision) dropRecords(r *run.Run, rules *resolve.Rules, e *entry) {
 	if e.intent.Effect.WritesRow() && rules.Binlog != binlog.Off {
-		rev.drop(e.place.after)
+		rev.drop(e.place.After)
 	}
 	if rules.LogsBefore(e.intent.Effect) {
-		rev.drop(r.Rows + e.place.before) // before images follow all the after images
+		rev.drop(r.Rows + e.place.Before) // before images follow all the after images
 	}
 }
 

@@ -12,11 +12,11 @@ import (
 
 // rewriteChanges writes a new change file for each run that has lost records, as many at
 // once as there are workers and room.
-func (r *repair) rewriteChanges() error {
+func (s Settler) rewriteChanges(state *State) error {
 	var jobs []func(*sched.Task) error
 	var memory int64
-	for i, written := range r.state.Runs {
-		rev := &r.state.Revisions[i]
+	for i, written := range state.Runs {
+		rev := &state.Revisions[i]
 		if !rev.outdated {
 			continue
 		}
@@ -27,17 +27,17 @@ func (r *repair) rewriteChanges() error {
 		}
 		// A rewrite holds one row group at a time, which may have all of the run's images.
 		cost := int64(written.RowSize)*int64(written.Rows) + written.OldBytes
-		if len(jobs) == r.Task.Workers() || len(jobs) > 0 && !r.Room.Fits(memory+cost) {
-			if err := r.Task.Fork(jobs); err != nil {
+		if len(jobs) == s.Task.Workers() || len(jobs) > 0 && !s.Room.Fits(memory+cost) {
+			if err := s.Task.Fork(jobs); err != nil {
 				return err
 			}
 			jobs = nil
 			memory = 0
 		}
 		memory += cost
-		jobs = append(jobs, func(t *sched.Task) error { return r.rewrite(t, written, rev) })
+		jobs = append(jobs, func(t *sched.Task) error { return s.rewrite(t, written, rev) })
 	}
-	return r.Task.Fork(jobs)
+	return s.Task.Fork(jobs)
 }
 
 // rewrite copies what is left of a run's records. Unless they are links, the copy holds its

@@ -3,6 +3,7 @@ package settle
 import (
 	"bytes"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cowseg/cowseg/flush/internal/resolve"
 	"github.com/cowseg/cowseg/flush/internal/run"
@@ -41,16 +42,16 @@ func (s Settler) NeedRepair(written *State) (bool, error) {
 	if written.anyRefused() {
 		return true, nil
 	}
-	var last []byte
-	started := false // an empty key is a key too
-	repeats := false
-	err := mergeIntents(s.Task, s.Env, written.Runs, s.Room.Held(), func(c *cursor) (more bool, err error) {
-		repeats = started && bytes.Equal(last, c.key)
-		last = append(last[:0], c.key...)
-		started = true
-		return !repeats, nil
+	var repeats atomic.Bool
+	err := s.eachRange(s.cutKeys(written.Runs), func(s Settler, _ int, keys keyRange) error {
+		return s.mergeIntents(written.Runs, keys, s.Room.Held(), func(c *cursor) (more bool, err error) {
+			if c.keyRecurs {
+				repeats.Store(true)
+			}
+			return !repeats.Load(), nil
+		})
 	})
-	return repeats, err
+	return repeats.Load(), err
 }
 
 func rangesAreDisjoint(runs []*run.Run) bool {
@@ -101,12 +102,12 @@ const (
 // repair changes state until it is right.
 func (s Settler) repair(state *State, doubt doubt) error {
 	for {
-		r := &repair{Settler: s, state: state, doubt: doubt}
-		if err := r.pass(); err != nil {
+		spoiledARun, err := s.passOverRanges(state, doubt)
+		if err != nil {
 			return err
 		}
-		if !r.spoiledARun {
-			return r.rewriteChanges()
+		if !spoiledARun {
+			return s.rewriteChanges(state)
 		}
 		// Every key of that run has to move out of it, also those that the pass had kept.
 		doubt = doubtAll

@@ -23,7 +23,7 @@ func (s Settler) CheckUnchanged(state *State, earlier Earlier) error {
 	// The cursors of the merge have one half of the room's fixed part, and the keys the other.
 	memory := s.Room.Fixed() / 2
 	var keys batch
-	err := mergeIntents(s.Task, s.Env, state.Runs, memory, func(c *cursor) (more bool, err error) {
+	err := s.mergeIntents(state.Runs, allKeys, memory, func(c *cursor) (more bool, err error) {
 		if !keys.isNewKey(c.key) {
 			return true, nil
 		}

@@ -66,7 +66,7 @@ func (r *repair) findKeeper(v *verdict) {
 	for i := range v.entries {
 		e := &v.entries[i]
 		rev := &r.state.Revisions[e.run]
-		if rev.Spoiled || rev.Void.Contains(e.place.intent) || !sameOutputs(rules, &e.intent, &v.intent) {
+		if rev.Spoiled || rev.Void.Contains(e.place.Intent) || !sameOutputs(rules, &e.intent, &v.intent) {
 			continue
 		}
 		if v.keeper == nil || rules.Binlog != binlog.Linked || !r.hasRightRecord(v.keeper, &v.intent) {
@@ -132,7 +132,7 @@ func (r *repair) compareWithLogged(moved []*verdict) error {
 		run := r.state.Runs[v.keeper.run]
 		keys = append(keys, v.key)
 		storedRows = append(storedRows, v.intent.Old)
-		loggedRows = append(loggedRows, resolve.RowID{Segment: run.Change.Name, Row: run.FirstBefore + v.keeper.place.before})
+		loggedRows = append(loggedRows, resolve.RowID{Segment: run.Change.Name, Row: run.FirstBefore + v.keeper.place.Before})
 	}
 	stored, err := r.Env.FetchOld(r.Task, storedRows, keys)
 	if err != nil {
