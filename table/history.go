@@ -20,7 +20,7 @@ const (
 	OperationDelete  Operation = deltalog.OperationDelete
 	OperationReplace Operation = "replace"
 	OperationRestore Operation = "restore"
-	OperationAlter   Operation = "alter"
+	OperationAlter   Operation = deltalog.OperationAlter
 	OperationCompact Operation = deltalog.OperationCompact
 	OperationVacuum  Operation = "vacuum"
 	OperationUpgrade Operation = "upgrade"

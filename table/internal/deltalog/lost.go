@@ -12,6 +12,7 @@ var ErrLost = errors.New("lost to damage")
 // The operations that the log itself must tell apart, besides those of prepared loads.
 const (
 	OperationCompact = "compact"
+	OperationAlter   = "alter"
 	OperationDelete  = "delete"
 	OperationRepair  = "repair"
 )

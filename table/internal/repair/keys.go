@@ -52,6 +52,15 @@ type keys struct {
 	schema *block.Schema
 }
 
+// keysOf returns the keys of one version, whose columns may since have been renamed or widened.
+func (e *examiner) keysOf(version *deltalog.State) (keys, error) {
+	v, err := versions.Decode(version, e.Head)
+	if err != nil {
+		return keys{}, err
+	}
+	return keys{e, v.Def.Schema}, nil
+}
+
 func ignoreDamage(err error) error {
 	if versions.IsDamage(err) {
 		return nil

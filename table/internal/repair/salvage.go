@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/segment"
 	"github.com/cowseg/cowseg/table/internal/deltalog"
@@ -43,7 +44,7 @@ func (e *examiner) assess(ctx context.Context, r *Replacement) (lost int64, err 
 			return err
 		}
 		for from := int64(0); from < r.Old.Rows; from += widestProbe {
-			if err := r.probe(ctx, reader, span{uint32(from), uint32(min(from+widestProbe, r.Old.Rows))}); err != nil {
+			if err := r.probe(ctx, reader, e.Head.Def.Schema, span{uint32(from), uint32(min(from+widestProbe, r.Old.Rows))}); err != nil {
 				return err
 			}
 		}
@@ -81,9 +82,9 @@ func (e *examiner) assess(ctx context.Context, r *Replacement) (lost int64, err 
 	return lost, nil
 }
 
-// probe adds the rows of s that can be read to r.readable.
-func (r *Replacement) probe(ctx context.Context, reader *segment.Reader, s span) error {
-	sound, err := canRead(ctx, reader, s)
+// probe adds the rows of s that can be read to r.readable. A column that schema has dropped does not count.
+func (r *Replacement) probe(ctx context.Context, reader *segment.Reader, schema *block.Schema, s span) error {
+	sound, err := canRead(ctx, reader, schema, s)
 	if err != nil {
 		return err
 	}
@@ -96,21 +97,21 @@ func (r *Replacement) probe(ctx context.Context, reader *segment.Reader, s span)
 		return nil
 	}
 	if s.to-s.from <= narrowestProbe {
-		first, firstErr := canRead(ctx, reader, span{s.from, s.from + 1})
-		last, lastErr := canRead(ctx, reader, span{s.to - 1, s.to})
+		first, firstErr := canRead(ctx, reader, schema, span{s.from, s.from + 1})
+		last, lastErr := canRead(ctx, reader, schema, span{s.to - 1, s.to})
 		if err := errors.Join(firstErr, lastErr); err != nil || !first && !last || s.to-s.from == 1 {
 			return err
 		}
 	}
 	middle := s.from + (s.to-s.from)/2
-	if err := r.probe(ctx, reader, span{s.from, middle}); err != nil {
+	if err := r.probe(ctx, reader, schema, span{s.from, middle}); err != nil {
 		return err
 	}
-	return r.probe(ctx, reader, span{middle, s.to})
+	return r.probe(ctx, reader, schema, span{middle, s.to})
 }
 
-func canRead(ctx context.Context, reader *segment.Reader, s span) (bool, error) {
-	for b, err := range reader.Scan(ctx, segment.ScanOptions{StartRow: s.from, EndRow: s.to}) {
+func canRead(ctx context.Context, reader *segment.Reader, schema *block.Schema, s span) (bool, error) {
+	for b, err := range reader.Scan(ctx, segment.ScanOptions{Schema: schema, StartRow: s.from, EndRow: s.to}) {
 		if err != nil {
 			return false, ignoreDamage(err)
 		}

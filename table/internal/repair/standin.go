@@ -35,6 +35,7 @@ type standIn struct {
 	own    []string                  // the data and change files that the lost commit wrote
 	files  map[string]*deltalog.File // the live segments after it, by path
 	known  map[string]bool           // those of them whose vector the sequel tells
+	copyOf map[string]string         // if it was an alter: the paths of its copies, by those of their sources
 
 	guessed int // rows that lost to another of the same load by the names of their files alone
 }

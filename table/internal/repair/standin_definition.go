@@ -89,6 +89,8 @@ func formatOf(protocol *deltalog.Protocol, commits []*deltalog.Commit) deltalog.
 // none is on record, all of it comes from there.
 func (in *standIn) learnFromFooters(ctx context.Context, commits []*deltalog.Commit) error {
 	onRecord := in.def.Schema != nil
+	// A definition that is borrowed from a later commit may have columns that were altered there.
+	tooLate := in.before.Metadata == nil && len(in.def.Former) > 0
 	names := slices.DeleteFunc(slices.Clone(in.own), func(name string) bool { return !strings.HasPrefix(name, deltalog.DataDir) })
 	for _, c := range commits {
 		for _, f := range c.Added {
@@ -98,13 +100,16 @@ func (in *standIn) learnFromFooters(ctx context.Context, commits []*deltalog.Com
 	for _, name := range names {
 		err := in.withReader(ctx, name, func(r *segment.Reader) error {
 			schema, err := tableSchema(r.Schema())
-			if err != nil || in.def.Schema != nil && in.def.Schema.Len() >= schema.Len() {
+			if err != nil || in.def.Schema != nil && !tooLate && !isLater(schema, in.def.Schema) {
 				return err
 			}
-			in.def.Schema = schema
-			if onRecord {
-				return nil
+			if onRecord && !tooLate {
+				in.def, err = in.def.WithSchema(schema, in.Version)
+				return err
 			}
+			tooLate = false
+			in.def.Schema = schema
+			in.def.Former = nil
 			return in.def.TakeSettings(r)
 		})
 		if err != nil && !versions.IsDamage(err) {

@@ -31,11 +31,14 @@ func (in *standIn) rebuildFiles(ctx context.Context) error {
 			}
 		}
 	}
+	if err := in.replaceSources(ctx); err != nil {
+		return err
+	}
 	merged, err := in.wasCompaction(ctx)
 	if err != nil {
 		return err
 	}
-	if merged {
+	if merged && in.Operation != deltalog.OperationAlter {
 		in.Operation = deltalog.OperationCompact
 	}
 	addedLater, sizeless := in.followSequel()
@@ -213,7 +216,8 @@ func (in *standIn) takeDifference() {
 			gained += in.files[path].LiveRows()
 		}
 	}
-	if in.Operation != deltalog.OperationCompact || gained != lost {
+	onlyMoves := in.Operation == deltalog.OperationCompact || in.Operation == deltalog.OperationAlter
+	if !onlyMoves || gained != lost {
 		in.Counts = deltalog.Counts{Inserted: gained + max(0, -lost), Deleted: max(0, lost)}
 	}
 }

@@ -44,6 +44,9 @@ func (in *standIn) rebuildRows(ctx context.Context, addedLater map[string]*delta
 	if err := in.takeOutRemoved(ctx, old, own, addedLater); err != nil {
 		return err
 	}
+	if in.Operation == deltalog.OperationAlter {
+		return in.hideAsInSources(ctx)
+	}
 	all := slices.Concat(old, own, certain)
 	doubtful := slices.DeleteFunc(slices.Concat(old, own), func(r *rows) bool { return in.files[r.Path] == nil || r.damage != nil })
 	var changes []string
@@ -116,7 +119,7 @@ func (in *standIn) takeOutRemoved(ctx context.Context, old, own []*rows, addedLa
 	// With a key, a merge that is taken for a load replaces each row by itself. Without one it
 	// would double them, so if there is no binlog to tell the two apart, the rows must.
 	keyed := len(in.def.Schema.Key()) > 0
-	undecided := !keyed && in.def.Binlog == binlog.Off && len(in.own) > 0
+	undecided := !keyed && in.def.Binlog == binlog.Off && len(in.own) > 0 && in.Operation != deltalog.OperationAlter
 	if in.Operation != deltalog.OperationCompact && !undecided {
 		return nil
 	}

@@ -43,7 +43,7 @@ func (s *surveyor) checkVectors(ctx context.Context, c *deltalog.Commit, before,
 		}
 		s.vectors[f.Vector.Place()] = r
 		damaged = append(damaged, r)
-		if err := s.proveFromCommit(ctx, r, c, before); err != nil {
+		if err := s.proveFromCommit(ctx, r, c, before, after); err != nil {
 			return err
 		}
 	}
@@ -52,7 +52,7 @@ func (s *surveyor) checkVectors(ctx context.Context, c *deltalog.Commit, before,
 
 // proveFromCommit hides the rows that were hidden before c, and those that c's records show it
 // to have hidden. before is nil for the oldest version.
-func (s *surveyor) proveFromCommit(ctx context.Context, r *rows, c *deltalog.Commit, before *deltalog.State) error {
+func (s *surveyor) proveFromCommit(ctx context.Context, r *rows, c *deltalog.Commit, before, after *deltalog.State) error {
 	if r.LiveRows() == 0 { // it stays only for its tombstones
 		r.hidden = segment.FirstRows(uint32(r.Rows))
 		return nil
@@ -61,6 +61,14 @@ func (s *surveyor) proveFromCommit(ctx context.Context, r *rows, c *deltalog.Com
 		return nil
 	}
 	previous := before.Files.Find(r.Path)
+	if c.Operation == deltalog.OperationAlter {
+		// A copy has the place of its source, and the same rows hidden.
+		for _, removed := range c.Removed {
+			if source := before.Files.Find(removed.Path); source.Order == r.Order {
+				previous = source
+			}
+		}
+	}
 	if previous != nil {
 		known, err := s.hiddenOf(ctx, previous)
 		if err != nil {
@@ -80,7 +88,10 @@ func (s *surveyor) proveFromCommit(ctx context.Context, r *rows, c *deltalog.Com
 		}
 		return s.hideEqualRows(ctx, []*rows{r}, changes)
 	}
-	k := keys{s.examiner, s.Head.Def.Schema}
+	k, err := s.keysOf(after)
+	if err != nil {
+		return err
+	}
 	if previous == nil && c.Operation == deltalog.OperationCompact {
 		var inputs []*rows
 		for _, removed := range c.Removed {
@@ -113,7 +124,10 @@ func (s *surveyor) proveFromVersion(ctx context.Context, damaged []*rows, versio
 			certain = append(certain, r)
 		}
 	}
-	k := keys{s.examiner, s.Head.Def.Schema}
+	k, err := s.keysOf(version)
+	if err != nil {
+		return err
+	}
 	// A vector that is completed may complete an older one.
 	slices.SortFunc(damaged, func(a, b *rows) int { return cmp.Compare(b.Order, a.Order) })
 	for _, r := range damaged {
