@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/cowseg/cowseg/binlog"
 	"github.com/cowseg/cowseg/block"
@@ -116,9 +117,15 @@ func (f follower) run(ctx context.Context, scanner *table.Scanner) error {
 
 // begin starts the load of one of the source's versions.
 func (f follower) begin(ctx context.Context, version int64) (*table.Load, error) {
-	// Columns are only ever added at the end, so those that the replica lacks are the last.
+	// Columns are added at the end, so those that the replica lacks are the last. The ids tell a
+	// column from a later one of the same name.
 	fields := f.source.Schema().Fields()
-	if known := f.replica.Schema().Len(); len(fields) > known {
+	known := f.replica.Schema().Len()
+	same := func(a, b block.Field) bool { return a.ID == b.ID && a.Name == b.Name && a.Type.Equal(b.Type) }
+	if len(fields) < known || !slices.EqualFunc(fields[:known], f.replica.Schema().Fields(), same) {
+		return nil, errors.New("a column of the source was dropped, renamed or widened: make the replica anew")
+	}
+	if len(fields) > known {
 		if _, err := f.replica.AddColumns(ctx, fields[known:]...); err != nil {
 			return nil, err
 		}

@@ -143,3 +143,15 @@ func TestReplicaRefusesAnotherSource(t *testing.T) {
 	_, other := newSource(t, binlog.Full, "k")
 	require.ErrorContains(t, replicate(t.Context(), other, to, false, io.Discard), "did not come from this source")
 }
+
+func TestReplicaStopsAtAColumnThatWasDroppedAndAddedAgain(t *testing.T) {
+	to := storage.NewMemory()
+	source, from := newSource(t, binlog.Full, "k")
+	load(t, source, "1,a")
+	require.NoError(t, replicate(t.Context(), from, to, false, io.Discard))
+	last := source.Schema().Field(1)
+	last.Nullable = true
+	_, err := source.Alter(t.Context(), table.AlterOptions{Drop: []string{last.Name}, Add: []block.Field{last}})
+	require.NoError(t, err)
+	require.ErrorContains(t, replicate(t.Context(), from, to, false, io.Discard), "make the replica anew")
+}
