@@ -16,7 +16,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/cowseg/cowseg/binlog"
-	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/flush"
 	"github.com/cowseg/cowseg/internal/invariants"
 	"github.com/cowseg/cowseg/internal/test/storekit"
@@ -146,6 +145,9 @@ func runSwept(t *testing.T, s sweep, store storage.Store) sweptRun {
 		}
 		return err
 	}
+	alter := func(opts table.AlterOptions) func() error {
+		return func() error { c, err := tab.Alter(ctx, opts); return acked(c.Version, err) }
+	}
 	for _, step := range []func() error{
 		func() (err error) {
 			tab, err = table.OpenOrCreate(creating(t, s.format), store, s.definition(t), opts)
@@ -164,14 +166,12 @@ func runSwept(t *testing.T, s sweep, store storage.Store) sweptRun {
 			return acked(c.Version, err)
 		},
 		begin(3), commit(3),
-		func() error {
-			c, err := tab.AddColumns(ctx, must(block.ParseSchema("w date")).Fields()...)
-			return acked(c.Version, err)
-		},
+		alter(adding("w date")),
 		func() error { v, err := tab.Vacuum(ctx, 0, table.VacuumOptions{}); return acked(v.Version, err) },
 		begin(4),
 		func() error { v, _, err := tab.Upgrade(ctx); return acked(v, err) },
-		begin(5), commit(4), commit(5),
+		begin(5), alter(dropping("w")), commit(4), commit(5),
+		alter(table.AlterOptions{Add: adding("w int32").Add, Indexes: []string{"v"}}), // rewrites every segment
 		func() error { return r.deleteWhere(tab, 6) },
 		func() error { _, err := keysAndValues(ctx, tab); return err },
 	} {

@@ -169,3 +169,26 @@ func TestTimeoutEndsALoadWhoseSenderIsSilent(t *testing.T) {
 	require.Contains(t, string(out), "--timeout of 50ms: nothing was loaded")
 	require.Empty(t, filesUnder(t, dir))
 }
+
+func TestFollowKeepsItsHeaderAcrossARenameAndStopsAtADrop(t *testing.T) {
+	dir := t.TempDir()
+	mustRun(t, "id,a,b\n1,2,3\n", "load", dir, "-", "--key", "id")
+	cmd := command(t, "changes", dir, "--follow", "--format", "csv")
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	lines := bufio.NewScanner(stdout)
+	require.True(t, lines.Scan() && lines.Scan())
+
+	mustRun(t, "", "alter", dir, "--rename", "a=c", "--widen", "c decimal(30,1)")
+	mustRun(t, "id,c,b\n2,0.5,3\n", "load", dir, "-")
+	require.True(t, lines.Scan())
+	require.Equal(t, "2,0.5,3,insert,3", lines.Text())
+
+	mustRun(t, "", "alter", dir, "--drop", "b")
+	require.False(t, lines.Scan())
+	require.Error(t, cmd.Wait())
+	require.Regexp(t, `(?s)"a" was renamed to "c".*"b" was dropped.*resume with --since 3`, stderr.String())
+}
