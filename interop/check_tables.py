@@ -16,7 +16,7 @@ import polars as pl
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from deltalake.exceptions import DeltaError
-from values import Expected, MismatchError, columns_of
+from values import Expected, MismatchError, columns_of, first_change
 
 
 @dataclass
@@ -97,7 +97,8 @@ def check_changes(folder: Path) -> None:
             f"delta-rs, {folder.name}: there is a change feed, but no before images for it"
         )
     expected = Expected.load(folder / "changes.json")
-    feed = pa.table(table.load_cdf(starting_version=versions(folder)[0] + 1).read_all())
+    first = first_change(folder, versions(folder)[0])
+    feed = pa.table(table.load_cdf(starting_version=first).read_all())
     expected.check(
         f"delta-rs, {folder.name}, changes",
         columns_of(feed.drop_columns("_commit_timestamp")),

@@ -22,7 +22,8 @@ import (
 
 // writeTables writes NAME/table, and beside it what cowseg reads there:
 // NAME/version-N.json for each version kept, and NAME/changes.json if the table
-// has a change feed.
+// has a change feed. If that does not reach back to the oldest version,
+// NAME/changes-since.txt has the version after which it begins.
 func writeTables(ctx context.Context, r *rand.Rand, values distribution, dir string) error {
 	const narrowFields = "id int64 not null, seq int32, price float64, note string"
 	flat, flatErr := keyed(flatFields)
@@ -31,7 +32,8 @@ func writeTables(ctx context.Context, r *rand.Rand, values distribution, dir str
 	sorted, sortedErr := keyed(clusteredFields)
 	keyless, keylessErr := block.ParseSchema(narrowFields)
 	dated, datedErr := block.ParseSchema(datedFields)
-	if err := errors.Join(datedErr, flatErr, nestedErr, narrowErr, sortedErr, keylessErr); err != nil {
+	altered, alteredErr := keyed(alteredFields)
+	if err := errors.Join(alteredErr, datedErr, flatErr, nestedErr, narrowErr, sortedErr, keylessErr); err != nil {
 		return err
 	}
 	sequenced, err := narrow.WithSequence("seq")
@@ -70,6 +72,12 @@ func writeTables(ctx context.Context, r *rand.Rand, values distribution, dir str
 		{"large", table.Definition{Schema: narrow}, 70_000, (*story).scatteredDeletes},
 		{"checkpointed", table.Definition{Schema: narrow}, 20, (*story).manyCommits},
 		{"clustered", table.Definition{Schema: sorted}, 12 * filterGroupRows, (*story).twelveSegments},
+		{"life-rows", table.Definition{Schema: sequenced}, 400, (*story).rewrites},
+		{"life-rows-linked", table.Definition{Schema: sequenced, Binlog: binlog.Linked}, 400, (*story).rewrites},
+		{"life-months", table.Definition{Schema: datedKeyed, Layout: monthly}, 100, (*story).dropsAMonth},
+		{"life-months-keyless", table.Definition{Schema: dated, Layout: monthly}, 100, (*story).dropsAMonth},
+		{"life-columns", table.Definition{Schema: altered}, 400, (*story).changesColumns},
+		{"life-erased", table.Definition{Schema: narrow}, 400, (*story).forgets},
 	} {
 		st := &story{ctx: ctx, r: r, values: values, rows: c.rows, store: storage.NewLocal(filepath.Join(dir, c.name, "table"))}
 		creating := ctx
@@ -100,7 +108,10 @@ type story struct {
 	table  *table.Table
 	rows   int
 	lost   []int64 // the versions that a repair gave up
-	err    error
+	// feedSince, unless 0, is the last version that renamed or widened a column. No other engine can
+	// read the change feed across it.
+	feedSince int64
+	err       error
 }
 
 // check notes err, and reports whether all has gone well so far.
@@ -268,7 +279,14 @@ func (st *story) record(out storage.Store) error {
 	}
 	scanner := table.NewScanner(table.ScannerOptions{})
 	defer scanner.Close()
-	if err := scanner.Add(st.ctx, "table", st.table, table.Position{}); err != nil {
+	var from table.Position
+	if st.feedSince > 0 {
+		from = table.Since(st.feedSince)
+		if err := out.Put(st.ctx, "changes-since.txt", fmt.Append(nil, st.feedSince)); err != nil {
+			return err
+		}
+	}
+	if err := scanner.Add(st.ctx, "table", st.table, from); err != nil {
 		return err
 	}
 	schema, _ := scanner.Schema("table")

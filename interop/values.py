@@ -180,6 +180,12 @@ class Expected:
                 )
 
 
+def first_change(folder: Path, oldest: int) -> int:
+    """Return the first version whose changes are expected of a table that is readable since oldest."""
+    since = folder / "changes-since.txt"
+    return 1 + (int(since.read_text(encoding="utf-8")) if since.exists() else oldest)
+
+
 def in_some_order(columns: Columns) -> Columns:
     """Return the same rows in an order that depends only on their values."""
     rows = sorted(zip(*columns.values(), strict=True), key=repr)

@@ -63,6 +63,8 @@ def actions(folder: Path, version: int, kind: str) -> list[str]:
 def format_2_versions(folder: Path) -> list[int]:
     """Return the readable versions since the table was made in format 2, or upgraded to it."""
     readable = versions(folder)
+    if not (folder / "table" / "_delta_log" / f"{0:020}.json").exists():
+        return readable  # only in format 2 are commits removed
     for version in range(readable[-1] + 1):
         if any('"invariants"' in line for line in actions(folder, version, "protocol")):
             return [each for each in readable if each >= version]
@@ -179,7 +181,10 @@ def check_tables(engine: Engine, arguments: Sequence[str]) -> list[Path]:
         readable = (
             versions(folder) if engine.reads_format_1 else format_2_versions(folder)
         )
-        if readable and not os.environ.get("EVERY_VERSION"):
+        if folder.name.startswith("life-"):
+            # Each version after the first load is another kind of change.
+            readable = [version for version in readable if version > 1]
+        elif readable and not os.environ.get("EVERY_VERSION"):
             # The middle of a table's life is when it has the most deletion vectors.
             readable = sorted({readable[len(readable) // 2 - 1], readable[-1]})
         for version in readable:
