@@ -388,3 +388,24 @@ func TestOpenAndPreparedLoadsFollowADelete(t *testing.T) {
 		}
 	})
 }
+
+func TestADeleteFollowsAnAlterUnlessItIsOfAFiltersColumn(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, mode binlog.Mode) {
+		f := newFixture(t, withBinlog(keyed(t, "k int64, v string, w string"), mode))
+		f.load("1,a,a", "2,b,b", "3,c,c")
+		c, err := f.overtakenDelete(f.deleting("v = a"), func(other *fixture) {
+			must(other.Alter(t.Context(), table.AlterOptions{Rename: map[string]string{"w": "x"}}))
+		})
+		require.NoError(t, err)
+		require.EqualValues(t, 1, c.Deleted)
+
+		// The new column of that name is NULL in every row, and the filter was not meant for it.
+		_, err = f.overtakenDelete(f.deleting("v is null"), func(other *fixture) {
+			must(other.Alter(t.Context(), table.AlterOptions{Drop: []string{"v"}}))
+			other.addColumn("v string")
+		})
+		require.ErrorIs(t, err, flush.ErrConflict)
+		require.Zero(t, f.deleteWhere("v is not null").Deleted, "the statistics of the dropped column prove nothing")
+		f.requireRows("2,b,NULL", "3,c,NULL")
+	})
+}
