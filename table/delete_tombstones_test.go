@@ -82,9 +82,10 @@ func TestALoadForgetsTheSequenceValuesThatADeleteHasTakenAway(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, mode binlog.Mode) {
 		f := newFixture(t, withBinlog(keyed(t, sequencedFields), mode))
 		f.load("1,9,go", "2,9,go", "3,9,go", "4,9,keep")
-		// Each is flushed at once: as a stale row, as a row with the value 9, and as a tombstone with it.
+		// Prepare writes a stale row, a row with the value 9 and a tombstone with it. The key 5 is right
+		// as it is, and so would keep that tombstone's segment in the commit.
 		stale := f.open(table.LoadOptions{}, "1,5,late")
-		carrying := f.open(table.LoadOptions{Columns: []string{"k", "v"}}, "2,carried", "-3")
+		carrying := f.open(table.LoadOptions{Columns: []string{"k", "v"}}, "2,carried", "-3", "5,new")
 		ids := []int64{
 			must(stale.Prepare(t.Context(), table.PrepareOptions{})).ID,
 			must(carrying.Prepare(t.Context(), table.PrepareOptions{})).ID,
@@ -93,7 +94,7 @@ func TestALoadForgetsTheSequenceValuesThatADeleteHasTakenAway(t *testing.T) {
 		for _, id := range ids {
 			must(f.CommitPrepared(t.Context(), id))
 		}
-		f.requireRows("1,5,late", "2,NULL,carried", "4,9,keep")
+		f.requireRows("1,5,late", "2,NULL,carried", "4,9,keep", "5,NULL,new")
 		require.EqualValues(t, 1, f.load("3,1,early").Inserted)
 	})
 }
