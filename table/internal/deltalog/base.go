@@ -130,7 +130,7 @@ func (l *Log) putBase(ctx context.Context, s *State, p *past) error {
 		return err
 	}
 	p.Checksum = blankChecksum
-	return l.putSealed(ctx, baseName(s.Head.Version, commitSuffix), p)
+	return putSealed(ctx, l.store, baseName(s.Head.Version, commitSuffix), *p)
 }
 
 // CopyBase gives l the base that source has for a start.

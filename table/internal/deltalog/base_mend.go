@@ -70,7 +70,7 @@ func (l *Log) MendBase(ctx context.Context, start int64) (*State, []Mended, erro
 	_, problem = l.readPast(ctx, start)
 	name := baseName(start, commitSuffix)
 	err = mend(name, problem, "the labels and prepared loads of the removed commits are forgotten: a resend would be applied twice", func() error {
-		return l.putSealed(ctx, name, past{Checksum: blankChecksum, Head: s.Head})
+		return putSealed(ctx, l.store, name, past{Checksum: blankChecksum, Head: s.Head})
 	})
 	if err != nil {
 		return nil, nil, err

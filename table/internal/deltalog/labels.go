@@ -202,5 +202,5 @@ func (l *Log) IndexLabels(ctx context.Context, head Info, e Expiry) error {
 	if err != nil {
 		return err
 	}
-	return l.putSealed(ctx, runName(run.Last), run)
+	return putSealed(ctx, l.store, runName(run.Last), run)
 }

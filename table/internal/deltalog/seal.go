@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+
+	"github.com/cowseg/cowseg/storage"
 )
 
 // Neither JSON nor a Parquet footer notices a changed digit, so each file of
@@ -32,20 +34,23 @@ func checkSeal(data []byte, at int) error {
 	return nil
 }
 
-// sealedStart is how a JSON object begins whose first field is its checksum.
+// sealed are the JSON objects whose first field is their checksum.
+type sealed interface{ labelRun | past | startFile }
+
+// sealedStart is how such an object begins.
 const sealedStart = `{"checksum":"`
 
-// putSealed writes such an object, whose checksum is still blankChecksum.
-func (l *Log) putSealed(ctx context.Context, name string, object any) error {
+// putSealed writes an object whose checksum is still blankChecksum.
+func putSealed[T sealed](ctx context.Context, store storage.Store, name string, object T) error {
 	data, err := json.Marshal(object)
 	if err != nil {
 		return err
 	}
 	seal(data, len(sealedStart))
-	return l.store.Put(ctx, name, data)
+	return store.Put(ctx, name, data)
 }
 
-func decodeSealed[T any](data []byte) (object T, err error) {
+func decodeSealed[T sealed](data []byte) (object T, err error) {
 	if !bytes.HasPrefix(data, []byte(sealedStart)) {
 		return object, errors.New("it is damaged or was not written by cowseg")
 	}

@@ -60,7 +60,7 @@ func (l *Log) readStart(ctx context.Context) (int64, error) {
 }
 
 func (l *Log) writeStart(ctx context.Context, version int64) error {
-	return l.putSealed(ctx, startName, startFile{Checksum: blankChecksum, Version: version})
+	return putSealed(ctx, l.store, startName, startFile{Checksum: blankChecksum, Version: version})
 }
 
 // noteStart remembers a start, and returns the highest that the handle has met.
