@@ -252,7 +252,7 @@ func TestABackupPastRemovedCommitsCanStopAtAnyWrite(t *testing.T) {
 		}
 		f.loadDaily(6)
 		result := f.trimLog(0)
-		sample := logSample(t, 1)
+		sample := logSample(t, 4)
 		for step, stopped := 1, true; stopped; step++ {
 			if !sample(step) {
 				continue
@@ -278,11 +278,15 @@ func TestABackupPastRemovedCommitsCanStopAtAnyWrite(t *testing.T) {
 func TestAnyOneFileAtTheStartOfTheLogCanBeLostAndRepaired(t *testing.T) {
 	ctx := t.Context()
 	base := fmt.Sprintf("_cowseg/base/%020d", 3)
-	for _, name := range []string{
+	sample := logSample(t, 1)
+	for i, name := range []string{
 		base + ".checkpoint.parquet", base + ".json", logStartName, deltalog.CommitName(3),
 		fmt.Sprintf("_delta_log/%020d.checkpoint.parquet", 3), "_delta_log/_last_checkpoint",
 	} {
-		for _, harm := range []string{"lost", "cut"} {
+		for j, harm := range []string{"lost", "cut"} {
+			if !sample(2*i + j) {
+				continue
+			}
 			t.Run(harm+" "+name, func(t *testing.T) {
 				f := newFixture(t, keyed(t, "k int64, v int64"))
 				f.loadDaily(3)

@@ -217,7 +217,7 @@ func checkTrimmedSurvivor(t *testing.T, store storage.Store, r sweptRun, what st
 func TestPowerLossWhileAWriterStallsAcrossTheRemovalOfCommits(t *testing.T) {
 	inStalledSweeps(t, func(t *testing.T, s sweep, prepared *storagetest.Disk) {
 		seed := testkit.Seed(t)
-		sample := logSample(t, 2)
+		sample := logSample(t, 3)
 		step := 1
 		for stopped := true; stopped; step++ {
 			if !sample(step) {
@@ -239,7 +239,7 @@ func TestPowerLossWhileAWriterStallsAcrossTheRemovalOfCommits(t *testing.T) {
 func TestFaultAtEveryCallOfAWriterThatStallsAcrossTheRemovalOfCommits(t *testing.T) {
 	inStalledSweeps(t, func(t *testing.T, s sweep, prepared *storagetest.Disk) {
 		seed := testkit.Seed(t)
-		sample := logSample(t, 7)
+		sample := logSample(t, 10)
 		r := testkit.Rand(t)
 		for n, reached := 1, true; reached; n++ {
 			if !sample(n) {

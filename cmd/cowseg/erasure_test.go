@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,6 +13,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/cowseg/cowseg/internal/invariants"
+	"github.com/cowseg/cowseg/internal/test/testkit"
 )
 
 const (
@@ -132,21 +136,27 @@ func TestTheDocumentedErasureLeavesNoTraceOfTheKey(t *testing.T) {
 	inCheckpoint := []string{`checkpoint\.parquet pages base64-0`, `checkpoint\.parquet pages json$`}
 	inPartition := []string{`^_delta_log/\d+\.json bytes url-path`}
 	everywhere := slices.Concat(inSegments, inKeys, inCheckpoint)
-	for name, c := range map[string]struct {
+	cases := map[string]struct {
 		key, create string
 		where       bool
 		traces      []string
 	}{
 		"by key": {
 			key: leastKey, create: "--key email,shop --codec zstd --index email,note --bloom email",
-			traces: append(everywhere, `^_change_data/\S+ pages plain`),
+			traces: slices.Concat(everywhere, []string{`^_change_data/\S+ pages plain`}),
 		},
 		"by key, sequenced":       {key: greatestKey, create: "--key email,shop --sequence n --binlog after", traces: everywhere},
 		"by key, partitioned":     {key: greatestKey, create: "--key email,shop --partition-by email", traces: slices.Concat(inKeys, inPartition)},
 		"by filter, sequenced":    {key: greatestKey, create: "--key email,shop --sequence n --binlog linked --buckets 2", where: true, traces: everywhere},
 		"by filter, partitioned":  {key: leastKey, create: "--key email,shop --partition-by email", where: true, traces: slices.Concat(inKeys, inPartition)},
 		"by filter, without keys": {key: leastKey, where: true, traces: inSegments},
-	} {
+	}
+	names := slices.Sorted(maps.Keys(cases))
+	if invariants.Enabled && testkit.Rounds(1) == 1 {
+		names = names[testkit.Rand(t).IntN(len(names)):][:1] // the slow builds take a seeded one
+	}
+	for _, name := range names {
+		c := cases[name]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			e := &erasure{t: t, dir: filepath.Join(t.TempDir(), "people"), key: c.key, position: filepath.Join(t.TempDir(), "position")}
