@@ -99,7 +99,7 @@ func TestPartialRowsArePreparedOnlyIfEachCouldMakeARow(t *testing.T) {
 			continue
 		}
 		require.ErrorIs(t, err, flush.ErrNotPreparable, row)
-		require.ErrorContains(t, err, `column \"`+lacks)
+		require.ErrorContains(t, err, `column "`+lacks)
 	}
 }
 
