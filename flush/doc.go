@@ -54,6 +54,7 @@
 //   - outcome: the net change that some steps make to what is stored.
 //   - refused: an outcome that the load may not have; see [ErrNewKey] and [ErrIncomplete].
 //   - same: an update to the stored values, which [Options.SkipUnchanged] makes no change.
+//   - kept: a stored row for which a load is the same. A replace deletes all others.
 //   - old row: the stored row that an update or a delete hides. Its values are the before image.
 //   - hidden: a row that is in its segment's delete bitmap.
 //   - intent: a key's outcome and steps, kept so that it can be resolved again.

@@ -71,8 +71,13 @@ func (r *replacer) replacementOn(ctx context.Context, v *versions.Version, load 
 	}
 
 	// A commit that drops a segment unread has no cdc actions. Other engines would then take an update,
-	// or a copied row, for a delete and an insert, and a full binlog promises them better.
-	mayDrop := v.Def.Binlog != binlog.Full || load.Updated == 0 && len(copied) == 0
+	// or a copied row, for a delete and an insert, and some cannot read it at all. With a key and a full
+	// binlog, that must not depend on where the rows happen to lie.
+	rowsAfter := load.Inserted + load.Updated
+	for _, rows := range load.Kept {
+		rowsAfter += int64(rows.Len())
+	}
+	mayDrop := v.Def.Binlog != binlog.Full || !v.Keyed() || rowsAfter == 0
 	var deletions []deletion
 	for s := range v.Segments() {
 		kept := load.Kept[s.Path]

@@ -65,7 +65,7 @@ func TestRestoreBringsBackRowsAndTombstones(t *testing.T) {
 }
 
 func TestRestoreReadsNoSegmentThatHasStayedAsItWas(t *testing.T) {
-	for _, def := range []table.Definition{keyed(t, "k int64"), {Schema: testkit.Schema(t, "k int64")}} {
+	for _, def := range []table.Definition{withBinlog(keyed(t, "k int64"), binlog.Linked), {Schema: testkit.Schema(t, "k int64")}} {
 		f := newFixture(t, def)
 		then := f.load(numbered("%d", 0, 100, 1)...).Version
 		f.load("100", "101")

@@ -3,6 +3,7 @@ package table_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"testing"
 
@@ -12,6 +13,16 @@ import (
 	"github.com/cowseg/cowseg/storage/storagetest"
 	"github.com/cowseg/cowseg/table"
 )
+
+// undo restores the version before the last, with the label i.
+func (r *sweptRun) undo(tab *table.Table, i int) error {
+	c, err := tab.Restore(r.t.Context(), r.version-1, table.RestoreOptions{Label: fmt.Sprint(i)})
+	if err == nil {
+		r.version = c.Version
+		r.loads++
+	}
+	return err
+}
 
 // The sweeps of every operation have a key and no tombstones. This one also fails the copy of a
 // segment that has some, and the scratch files of a restore without a key.

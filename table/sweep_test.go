@@ -32,6 +32,8 @@ var sweptLoads = []struct {
 	memtableSize int64
 	deleteBelow  int // if set, it is no load but a delete of the lower keys
 	partialRows  bool
+	replace      bool
+	undo         bool // it is no load but a restore of the version before the last
 }{
 	{rows: numbered("%d,a", 0, 500, 1)},
 	{rows: []string{"1,x", "1,b"}, memtableSize: 1},          // repeats a key across memtables
@@ -40,11 +42,19 @@ var sweptLoads = []struct {
 	{rows: []string{"7,e"}},                                  // is open across the upgrade
 	{rows: []string{"9,f", "9,_", "7,_"}, partialRows: true}, // is rebased, to inherit from the load before
 	{deleteBelow: 100},                                       // drops the small segments, and hides rows of the large one
+	{rows: []string{"101,a", "103,g", "2,g"}, replace: true}, // keeps one row, and is rebased on the delete
+	{undo: true},
 }
 
 func sweptRows(loads int) []string {
+	if loads > 0 && sweptLoads[loads-1].undo {
+		return sweptRows(loads - 2)
+	}
 	rows := map[string]string{}
 	for _, load := range sweptLoads[:loads] {
+		if load.replace {
+			clear(rows)
+		}
 		for key := range load.deleteBelow {
 			delete(rows, strconv.Itoa(key))
 		}
@@ -113,7 +123,10 @@ type sweptRun struct {
 }
 
 func (r *sweptRun) begin(tab *table.Table, i int) (*table.Load, error) {
-	l, err := tab.Begin(r.t.Context(), table.LoadOptions{Label: fmt.Sprint(i), MemtableSize: sweptLoads[i].memtableSize, PartialRows: sweptLoads[i].partialRows})
+	load := sweptLoads[i]
+	l, err := tab.Begin(r.t.Context(), table.LoadOptions{
+		Label: fmt.Sprint(i), MemtableSize: load.memtableSize, PartialRows: load.partialRows, Replace: load.replace,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +185,10 @@ func runSwept(t *testing.T, s sweep, store storage.Store) sweptRun {
 		func() error { v, _, err := tab.Upgrade(ctx); return acked(v, err) },
 		begin(5), alter(dropping("w")), commit(4), commit(5),
 		alter(table.AlterOptions{Add: adding("w int32").Add, Indexes: []string{"v"}}), // rewrites every segment
+		begin(7),
 		func() error { return r.deleteWhere(tab, 6) },
+		commit(7),
+		func() error { return r.undo(tab, 8) },
 		func() error { _, err := keysAndValues(ctx, tab); return err },
 	} {
 		if r.err = step(); r.err != nil {

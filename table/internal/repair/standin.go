@@ -119,6 +119,8 @@ func (in *standIn) outcome() string {
 	add(mayHaveLoaded && !exact, "if it had an offset, that is forgotten: a resend would be applied twice")
 	add(mayHaveHidden && (in.def.Binlog == binlog.Off || in.vacuumed()), "rows that it deleted may be back, as no change file records them")
 	add(mayHaveHidden && in.format != deltalog.Format1, "if it dropped whole segments, those may be back")
+	add(mayHaveHidden && in.format != deltalog.Format1 && in.def.Schema.Sequence() >= 0,
+		"if it was a replace or a restore, a key whose sequence value it lowered may be as it was before")
 	add(in.guessed > 0, fmt.Sprintf("up to %d keys that it wrote twice may have the earlier row", in.guessed))
 	add(in.Version > 0 && !exact, "if it changed a setting, that is forgotten")
 	add(in.Version == 0 && !exact, "the table has a new identity, and the default label retention")

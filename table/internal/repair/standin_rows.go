@@ -56,8 +56,7 @@ func (in *standIn) rebuildRows(ctx context.Context, addedLater map[string]*delta
 		}
 	}
 	if len(in.def.Schema.Key()) == 0 {
-		// A commit that only deletes writes change files and nothing else.
-		if len(changes) < len(in.own) {
+		if len(changes) == 0 && len(in.own) > 0 { // it only appended, or merged
 			return nil
 		}
 		if err := in.hideEqualRows(ctx, doubtful, changes); err != nil {
