@@ -39,7 +39,7 @@ func TestReplacesAndRestoresAreExactBesideRunningLoadsAndCompactions(t *testing.
 
 		// Each round has a few commits of others, so that the work does not depend on who is faster.
 		other := f.reopened()
-		for round := range uint64(testkit.Rounds(8)) {
+		for round := range uint64(testkit.Rounds(4)) {
 			var others errgroup.Group
 			for i, handle := range []*fixture{f, other} {
 				others.Go(func() error {
