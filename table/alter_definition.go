@@ -111,6 +111,9 @@ func renameAtOnce(schema *block.Schema, renames map[string]string) (_ *block.Sch
 	}
 	aside := make([]string, len(oldNames))
 	for i, name := range oldNames {
+		if schema.Field(schema.Index(name)).Name == renames[name] {
+			return nil, fmt.Errorf("column %q has that name already", renames[name])
+		}
 		aside[i] = name + "'"
 		for schema.Index(aside[i]) >= 0 || slices.ContainsFunc(oldNames, func(old string) bool { return strings.EqualFold(renames[old], aside[i]) }) {
 			aside[i] += "'"

@@ -97,8 +97,9 @@ func addUsage(columns []usage, s *block.Schema, d segment.Description) {
 }
 
 // addSegments is addUsage for each segment. The log does not say how columns are stored, so it
-// reads every footer: several at a time, as a table with tablets has thousands.
-func addSegments(ctx context.Context, store storage.Store, columns []usage, s *block.Schema, segments []table.SegmentInfo) error {
+// reads every footer: several at a time, as a table with tablets has thousands. It returns the bytes
+// that dropped columns still take.
+func addSegments(ctx context.Context, store storage.Store, columns []usage, s *block.Schema, segments []table.SegmentInfo) (dropped int64, _ error) {
 	const atOnce = 16
 	for batch := range slices.Chunk(segments, atOnce) {
 		described := make([]segment.Description, len(batch))
@@ -106,13 +107,18 @@ func addSegments(ctx context.Context, store storage.Store, columns []usage, s *b
 			return withSegment(ctx, store, batch[i].Name, func(r *segment.Reader) { described[i] = r.Describe() })
 		})
 		if err != nil {
-			return err
+			return 0, err
 		}
 		for _, d := range described {
 			addUsage(columns, s, d)
+			for _, c := range d.Columns {
+				if s.Index(c.Name) < 0 && c.Name != block.ChangeType {
+					dropped += c.Bytes + c.IndexBytes
+				}
+			}
 		}
 	}
-	return nil
+	return dropped, nil
 }
 
 func withSegment(ctx context.Context, store storage.Store, name string, use func(*segment.Reader)) error {
@@ -181,7 +187,8 @@ func inspectTable(cmd *cobra.Command, store storage.Store, t *table.Table) error
 		hidden += info.Hidden
 		tombstones += info.Tombstones
 	}
-	if err := addSegments(cmd.Context(), store, columns, s.Schema(), d.Segments); err != nil {
+	dropped, err := addSegments(cmd.Context(), store, columns, s.Schema(), d.Segments)
+	if err != nil {
 		return err
 	}
 	partitions := partitionsOf(d)
@@ -190,7 +197,8 @@ func inspectTable(cmd *cobra.Command, store storage.Store, t *table.Table) error
 			table.Description
 			Columns    []usage          `json:"columns"`
 			Partitions []partitionUsage `json:"partitions,omitzero"`
-		}{d, columns, partitions}, "")
+			Dropped    int64            `json:"dropped_bytes,omitzero"`
+		}{d, columns, partitions, dropped}, "")
 	}
 
 	// The text has the facts, then a line for each column, and then one for each partition.
@@ -202,6 +210,9 @@ func inspectTable(cmd *cobra.Command, store storage.Store, t *table.Table) error
 		{"binlog", d.Definition.Binlog.String()},
 		{"codec", d.Definition.Codec.String()},
 		{"horizon", d.Horizon},
+	}
+	if dropped > 0 {
+		facts = append(facts, [2]string{"dropped", "columns still take " + bytesText(dropped) + ", until compact --full"})
 	}
 	for _, source := range slices.Sorted(maps.Keys(d.Sources)) {
 		facts = append(facts, [2]string{"source", fmt.Sprintf("%s at offset %d", source, d.Sources[source])})
