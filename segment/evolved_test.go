@@ -53,17 +53,6 @@ func TestAnOldFileReadsInAnEvolvedSchema(t *testing.T) {
 			testkit.RequireRows(t, want, scan(t, r, segment.ScanOptions{Schema: now.schema, Filters: []segment.Filter{filter}}))
 		}
 
-		for _, stats := range r.StatisticsIn(now.schema, now.schema.Names()...) {
-			col := now.schema.Index(stats.Column)
-			least, _ := now.schema.Field(col).Type.Parse(stats.Min)
-			greatest, _ := now.schema.Field(col).Type.Parse(stats.Max)
-			for _, values := range now.rows {
-				if v := values[col]; stats.Bounded && !v.IsNull() && (column.Compare(v, least) < 0 || column.Compare(v, greatest) > 0) {
-					t.Fatalf("%v is outside of %+v", v, stats)
-				}
-			}
-		}
-
 		if len(now.schema.Key()) > 0 && len(now.rows) > 0 {
 			keys := keysOf(t, now.schema, now.rows)
 			to := now.rng.IntN(len(keys))

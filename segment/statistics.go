@@ -3,8 +3,6 @@ package segment
 import (
 	"slices"
 
-	"github.com/cowseg/cowseg/block"
-	"github.com/cowseg/cowseg/internal/widen"
 	"github.com/cowseg/cowseg/segment/internal/container"
 )
 
@@ -30,39 +28,20 @@ func (r *Reader) Statistics(columns ...string) []ColumnStatistics {
 	return r.file.statistics(r.file.layout, columns)
 }
 
-// StatisticsIn is [Reader.Statistics] for columns of schema, which may be a later version of the
-// file's. The names and the text are those of schema. It also leaves out a column of a type that the
-// file's cannot be read as.
-func (r *Reader) StatisticsIn(schema *block.Schema, columns ...string) []ColumnStatistics {
-	f := r.file
-	var all []ColumnStatistics
-	for _, name := range columns {
-		at := schema.Index(name)
-		if at < 0 {
-			continue
-		}
-		want := schema.Field(at)
-		if col, err := f.matchField(want); err == nil && col >= 0 && f.leavesOf(col)[0].Flat() {
-			all = append(all, f.columnStatistics(f.layout, col, want))
-		}
-	}
-	return all
-}
-
 func (s *leafSchema) statistics(layout *container.Layout, columns []string) []ColumnStatistics {
 	all := slices.Grow([]ColumnStatistics(nil), len(columns))
 	for _, name := range columns {
 		if col := s.schema.Index(name); col >= 0 && s.leavesOf(col)[0].Flat() {
-			all = append(all, s.columnStatistics(layout, col, s.schema.Field(col)))
+			all = append(all, s.columnStatistics(layout, col))
 		}
 	}
 	return all
 }
 
-// columnStatistics merges what the footer says of the chunks of a flat column, which is read as want.
-func (s *leafSchema) columnStatistics(layout *container.Layout, col int, want block.Field) ColumnStatistics {
+// columnStatistics merges what the footer says of the chunks of a flat column.
+func (s *leafSchema) columnStatistics(layout *container.Layout, col int) ColumnStatistics {
 	l := &s.leavesOf(col)[0]
-	stats := ColumnStatistics{Column: want.Name}
+	stats := ColumnStatistics{Column: l.Column}
 	var low, high []byte
 	var anyBounded, anyUnbounded bool
 	for _, g := range layout.Groups {
@@ -92,8 +71,8 @@ func (s *leafSchema) columnStatistics(layout *container.Layout, col int, want bl
 	greatest := l.Value(high)
 	if l.Type.CheckValue(least) == nil && l.Type.CheckValue(greatest) == nil {
 		stats.Bounded = true
-		stats.Min = want.Type.Format(widen.Value(least, l.Type, want.Type))
-		stats.Max = want.Type.Format(widen.Value(greatest, l.Type, want.Type))
+		stats.Min = l.Type.Format(least)
+		stats.Max = l.Type.Format(greatest)
 	}
 	return stats
 }
