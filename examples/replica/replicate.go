@@ -145,6 +145,9 @@ func (f follower) commit(ctx context.Context, load *table.Load) error {
 }
 
 func apply(ctx context.Context, load *table.Load, b table.ChangeBatch) error {
+	if len(load.Schema().Key()) == 0 && slices.Contains(b.Ops, binlog.Delete) {
+		return errors.New("the source has deleted rows, and has no key to find them by: make the replica anew")
+	}
 	// This leaves out _change_type and _commit_version. Columns are nullable here
 	// because in an after-only binlog a delete has nothing but its key.
 	rows, err := b.Block.View().Conform(binlog.FileSchema(load.Schema(), binlog.After))

@@ -155,3 +155,13 @@ func TestReplicaStopsAtAColumnThatWasDroppedAndAddedAgain(t *testing.T) {
 	require.NoError(t, err)
 	require.ErrorContains(t, replicate(t.Context(), from, to, false, io.Discard), "make the replica anew")
 }
+
+func TestReplicaWithoutAKeyStopsAtADelete(t *testing.T) {
+	to := storage.NewMemory()
+	source, from := newSource(t, binlog.Full)
+	load(t, source, "1,a")
+	require.NoError(t, replicate(t.Context(), from, to, false, io.Discard))
+	_, err := source.Delete(t.Context(), table.DeleteOptions{All: true})
+	require.NoError(t, err)
+	require.ErrorContains(t, replicate(t.Context(), from, to, false, io.Discard), "has no key to find them by")
+}

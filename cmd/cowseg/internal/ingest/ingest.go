@@ -166,11 +166,13 @@ func (r *run) first(ctx context.Context, store storage.Store, inference *input.I
 func (r *run) load(ctx context.Context, t *table.Table, open func(i int) (*input.File, error)) error {
 	var load *table.Load
 	decodedFor := t.Schema()
+	blank := false
 	for i, source := range r.Files.list {
 		f, err := open(i)
 		if err != nil {
 			return err
 		}
+		blank = blank || f.Blank()
 		if i == 0 { // the first file decides the load's columns
 			r.Load.Columns = f.Columns()
 			load, err = t.Begin(ctx, r.Load)
@@ -197,8 +199,8 @@ func (r *run) load(ctx context.Context, t *table.Table, open func(i int) (*input
 	if bad > 0 && float64(bad)/float64(all) > r.MaxBadRatio {
 		return fmt.Errorf("%d of %d rows were rejected, which is more than --max-bad-ratio %v allows", bad, all, r.MaxBadRatio)
 	}
-	if r.Input.Changes && r.Load.Replace && all == 0 && !r.creating {
-		// A 'changes' that fails prints just that.
+	if r.Load.Replace && all == 0 && (blank || r.Input.Changes) && !r.creating {
+		// An export that fails leaves a blank file, and a 'changes' that fails may have printed its header.
 		return errors.New("there are no records, so --replace would empty the table: if that is meant, use 'cowseg delete --all'")
 	}
 	err := r.commit(ctx, t, load)

@@ -30,6 +30,7 @@ type File struct {
 	names   []string // of the file's columns; "" for one with no name
 	shape   *shape   // what the values look like; nil unless the file is text
 	line    int64    // the lines above the first row
+	blank   bool     // it is a text of nothing but white space
 	binding *binding
 
 	separator string // of CSV; empty in the other formats
@@ -99,6 +100,9 @@ func (f *File) Close() error {
 	f.closers = nil
 	return errors.Join(errs...)
 }
+
+// Blank reports whether the file is a text with nothing in it, not even a header or an empty array.
+func (f *File) Blank() bool { return f.blank }
 
 // Columns returns the table's columns that the batches hold, or nil for all.
 func (f *File) Columns() []string {

@@ -57,8 +57,9 @@ func (f *File) openText(r io.Reader, format Format) error {
 	if err := t.peek(cmp.Or(f.opts.chunkSize, sampleSize)); err != nil {
 		return err
 	}
+	f.blank = t.sample.Whole && len(bytes.TrimSpace(t.sample.Data)) == 0
 	// An empty text has no header, but is valid as JSON lines.
-	if (f.opts.PartialRows || f.opts.Changes) && format == "" && t.sample.Whole && len(bytes.TrimSpace(t.sample.Data)) == 0 {
+	if (f.opts.PartialRows || f.opts.Changes) && format == "" && f.blank {
 		format = JSONLines
 	}
 	if format == JSON || format == JSONLines || format == "" && !stated && looksLikeJSON.Match(t.sample.Data) {
