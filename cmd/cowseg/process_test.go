@@ -180,7 +180,8 @@ func TestFollowKeepsItsHeaderAcrossARenameAndStopsAtADrop(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
 	lines := bufio.NewScanner(stdout)
-	require.True(t, lines.Scan() && lines.Scan())
+	require.True(t, lines.Scan(), "the header")
+	require.True(t, lines.Scan(), "the first row")
 
 	mustRun(t, "", "alter", dir, "--rename", "a=c", "--widen", "c decimal(30,1)")
 	mustRun(t, "id,c,b\n2,0.5,3\n", "load", dir, "-")

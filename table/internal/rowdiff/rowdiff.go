@@ -41,7 +41,7 @@ func pairInOrder(was, now *Side) error {
 	next, stop := iter.Pull2(now.digests())
 	defer stop()
 	wanted, err, more := next()
-	if err != nil {
+	if err != nil || !more {
 		return err
 	}
 	wasPaired := was.newPicks()

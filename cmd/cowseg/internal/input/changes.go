@@ -56,14 +56,15 @@ func (s *sieve) readOps(types column.View) {
 		op, known := parseOp(text)
 		switch {
 		case types.IsNull(row):
-			s.rejectRecord(row, nil, errNoRecord).Hint = changesHint
+			s.rejectRecord(row, nil, errNoRecord)
+			s.bad[row].Hint = changesHint
 		case !known:
 			s.rejectRecord(row, text, errChangeType)
 		case keyless && op != binlog.Insert:
 			// To leave the record out would leave the table with a row that its source has lost.
-			e := s.rejectRecord(row, text, errKeyless)
-			e.Hint = "make the replica with a --key, or load a scan of the source with --replace"
-			e.rejectable = false
+			s.rejectRecord(row, text, errKeyless)
+			s.bad[row].Hint = "make the replica with a --key, or load a scan of the source with --replace"
+			s.bad[row].rejectable = false
 		default:
 			ops[row] = op
 			s.deletes[row] = op == binlog.Delete
@@ -72,10 +73,9 @@ func (s *sieve) readOps(types column.View) {
 	s.ops = ops
 }
 
-// rejectRecord rejects a row for its _change_type, and returns the row's fault.
-func (s *sieve) rejectRecord(row int, changeType []byte, reason error) *Error {
+// rejectRecord rejects a row for its _change_type.
+func (s *sieve) rejectRecord(row int, changeType []byte, reason error) {
 	s.reject(block.ChangeType, convert.Problem{Row: row, Value: record.Excerpt(changeType), Err: reason})
-	return s.bad[row]
 }
 
 // isBeforeImage reports whether a row is left out, since the after image replaces the whole of it.
