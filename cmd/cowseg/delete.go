@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/cmd/cowseg/internal/ingest"
+	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/segment"
 	"github.com/cowseg/cowseg/table"
 )
 
@@ -55,8 +59,30 @@ removes them. To delete by a list of keys, use load --delete.`,
 		if err != nil {
 			return err
 		}
+		for i, filter := range opts.Filters {
+			if err := requireOffset(s.Schema().Field(s.Schema().Index(filter.Column)), rows.where[i]); err != nil {
+				return err
+			}
+		}
 		return a.deleteRows(ctx, cmd, t, opts)
 	})
+}
+
+// requireOffset refuses a condition on a column of another zone than UTC, if it has times without an
+// offset. A filter reads those in UTC and a load in the column's zone, so either could be meant.
+func requireOffset(f block.Field, condition string) error {
+	if f.Type.Kind() != column.Timestamp || slices.Contains([]string{"", "UTC", "Etc/UTC", "+00:00"}, f.Type.Zone()) {
+		return nil
+	}
+	// A column with no zone takes only times without an offset.
+	local, err := block.NewSchema(block.Field{Name: f.Name, Type: column.TimestampOf(f.Type.Unit(), "")})
+	if err != nil {
+		return err
+	}
+	if filter, err := segment.ParseFilter(local, condition); err == nil && len(filter.Values) > 0 {
+		return usageErrorf("--where: column %q is in %s, so give the time an offset, as in 2025-02-01T00:00:00+01:00 or 2025-02-01T00:00:00Z", f.Name, f.Type.Zone())
+	}
+	return nil
 }
 
 func (a *app) deleteRows(ctx context.Context, cmd *cobra.Command, t *table.Table, opts table.DeleteOptions) error {

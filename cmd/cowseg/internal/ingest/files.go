@@ -19,6 +19,7 @@ type Files struct {
 	list    []*file
 	buckets map[string]*s3.Store
 	notices []string
+	empty   []string // the files of folders that were passed over for having no bytes
 }
 
 type file struct {

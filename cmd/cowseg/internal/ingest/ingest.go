@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/cmd/cowseg/internal/input"
 	"github.com/cowseg/cowseg/internal/schemachange"
 	"github.com/cowseg/cowseg/storage"
@@ -18,7 +19,7 @@ import (
 // Request describes a load.
 type Request struct {
 	Files *Files
-	Input input.Options // Reject and Notice are set by Run
+	Input input.Options // Reject, Notice and Replace are set by Run
 	Load  table.LoadOptions
 	Table table.Options
 	// Prepare, unless nil, has the load prepared and not committed. It then stays
@@ -64,11 +65,15 @@ func Run(ctx context.Context, store storage.Store, req Request) (Result, error) 
 	r := &run{Request: req}
 	r.Input.Reject = r.reject
 	r.Input.Notice = r.notice
+	r.Input.Replace = r.Load.Replace
 	r.Load.PartialRows = r.Input.PartialRows
 	r.Load.IgnoreSequence = r.Input.Changes
 	err := r.existing(ctx, store)
 	if errors.Is(err, table.ErrNotFound) && r.mayCreate() {
 		err = r.create(ctx, store)
+	}
+	if empty := r.Files.empty; r.Load.Replace && len(empty) > 0 {
+		r.notice(fmt.Sprintf("passed over empty files, such as %s: %d. If they were meant to hold rows, the replace takes those for deleted", empty[0], len(empty)))
 	}
 	r.result.Notices = slices.Concat(r.Files.notices, condense(r.result.Notices))
 	if duplicate := (*table.DuplicateError)(nil); errors.As(err, &duplicate) {
@@ -122,7 +127,8 @@ func (r *run) existing(ctx context.Context, store storage.Store) error {
 	r.result = Result{}
 	r.creating = false
 	sources := r.Files.sources(ctx, false)
-	return r.load(ctx, t, func(i int) (*input.File, error) { return sources[i].OpenFor(t.Schema(), r.Input) })
+	schema := t.Schema()
+	return r.load(ctx, t, schema, func(i int) (*input.File, error) { return sources[i].OpenFor(schema, r.Input) })
 }
 
 // create infers a schema from the files, and makes the table with its first load.
@@ -157,15 +163,15 @@ func (r *run) first(ctx context.Context, store storage.Store, inference *input.I
 		return table.ErrExists
 	}
 	r.creating = true
-	err = r.load(ctx, t, inference.Open)
+	err = r.load(ctx, t, t.Schema(), inference.Open)
 	r.result.Created = err == nil && r.result.Version == 1
 	return err
 }
 
-// load copies every file into one load, and commits it.
-func (r *run) load(ctx context.Context, t *table.Table, open func(i int) (*input.File, error)) error {
+// load copies every file into one load, and commits it. open matches each with the columns of decodedFor.
+func (r *run) load(ctx context.Context, t *table.Table, decodedFor *block.Schema, open func(i int) (*input.File, error)) error {
 	var load *table.Load
-	decodedFor := t.Schema()
+	var columns []string
 	blank := false
 	for i, source := range r.Files.list {
 		f, err := open(i)
@@ -174,19 +180,15 @@ func (r *run) load(ctx context.Context, t *table.Table, open func(i int) (*input
 		}
 		blank = blank || f.Blank()
 		if i == 0 { // the first file decides the load's columns
-			r.Load.Columns = f.Columns()
-			load, err = t.Begin(ctx, r.Load)
+			columns = f.Columns()
+			load, err = r.begin(ctx, t, decodedFor, columns)
 			if err != nil {
 				return errors.Join(err, f.Close())
 			}
 			defer load.Close()
-			// The file may have kept us waiting, and its fields are matched with the columns of before.
-			if err := schemachange.Between(decodedFor, load.Schema()).Conflict(); err != nil {
-				return errors.Join(err, f.Close())
-			}
 		}
-		if slices.Equal(f.Columns(), r.Load.Columns) {
-			err = r.copy(ctx, load, f)
+		if slices.Equal(f.Columns(), columns) {
+			err = r.copy(ctx, load, f, schemachange.Between(decodedFor, load.Schema()))
 		} else {
 			err = fmt.Errorf("%s has other columns than %s, and a load has one set of columns: load them one after the other", source.name, r.Files.list[0].name)
 		}
@@ -210,6 +212,28 @@ func (r *run) load(ctx context.Context, t *table.Table, open func(i int) (*input
 	return err
 }
 
+// begin begins a load of some columns of decodedFor, or of all if they are nil. The first file may have
+// kept it waiting, and the table may have been altered meanwhile.
+func (r *run) begin(ctx context.Context, t *table.Table, decodedFor *block.Schema, columns []string) (*table.Load, error) {
+	if columns != nil {
+		now, err := t.Snapshot(ctx)
+		if err != nil {
+			return nil, err
+		}
+		columns = schemachange.Between(decodedFor, now.Schema()).FollowNames(columns)
+		now.Close()
+	}
+	r.Load.Columns = columns
+	load, err := t.Begin(ctx, r.Load)
+	if err != nil {
+		return nil, err
+	}
+	if err := schemachange.Between(decodedFor, load.Schema()).Conflict(); err != nil {
+		return nil, errors.Join(err, load.Close())
+	}
+	return load, nil
+}
+
 // commit commits or prepares a load that has all its rows.
 func (r *run) commit(ctx context.Context, t *table.Table, load *table.Load) error {
 	if r.Prepare != nil {
@@ -219,6 +243,9 @@ func (r *run) commit(ctx context.Context, t *table.Table, load *table.Load) erro
 		p, err := settle(ctx, func(ctx context.Context) (table.Prepared, error) { return load.Prepare(ctx, *r.Prepare) })
 		r.result.Version = t.Version()
 		r.result.Prepared = &p
+		if r.Load.Replace && r.result.Rows == 0 {
+			r.notice("the input has no rows, so to commit this load will empty the table")
+		}
 		return err
 	}
 	if r.result.Rows == 0 && !r.creating && !r.Load.Replace && r.Load.Label == "" && r.Load.Source == "" {
@@ -264,18 +291,23 @@ func CommitPrepared(ctx context.Context, t *table.Table, id int64) (Result, erro
 	return ResultOf(c), err
 }
 
-func (r *run) copy(ctx context.Context, load *table.Load, f *input.File) error {
-	for batch, err := range f.Batches(ctx) {
+// copy writes the rows of f to the load. change leads from the file's columns to the load's.
+func (r *run) copy(ctx context.Context, load *table.Load, f *input.File, change schemachange.Change) error {
+	wholeRows := r.Load.Columns == nil && !r.Load.PartialRows
+	write := func(batch input.Batch) error {
 		switch {
-		case err != nil:
 		case r.Input.Delete:
-			err = load.Delete(ctx, batch.Rows)
+			return load.Delete(ctx, batch.Rows)
 		case r.Input.PartialRows:
-			err = load.ApplyPartial(ctx, batch.Rows, batch.Deletes, batch.Absent)
+			return load.ApplyPartial(ctx, batch.Rows, batch.Deletes, batch.Absent)
 		case batch.Deletes != nil:
-			err = load.Apply(ctx, batch.Rows, batch.Deletes)
-		default:
-			err = load.Write(ctx, batch.Rows)
+			return load.Apply(ctx, batch.Rows, batch.Deletes)
+		}
+		return load.Write(ctx, batch.Rows)
+	}
+	for batch, err := range f.Batches(ctx) {
+		if err == nil {
+			err = batch.Under(change, wholeRows, write)
 		}
 		if err != nil {
 			return err

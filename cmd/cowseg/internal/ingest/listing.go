@@ -122,6 +122,8 @@ func (files *Files) addListed(root string, found []storage.Info, newFile func(be
 		switch {
 		case slices.Contains(parts, "_delta_log"), slices.Contains(parts, ".hoodie"):
 			return fmt.Errorf("%s holds a table (%s), whose files also have the rows that were replaced or deleted: load an export of it, as from 'cowseg scan --format arrow'", root, info.Name)
+		case info.Size == 0 && !slices.ContainsFunc(parts, isHidden) && !strings.HasSuffix(info.Name, "/"):
+			files.empty = append(files.empty, newFile(info.Name).name)
 		case info.Size == 0, strings.HasSuffix(info.Name, ".crc"):
 		case slices.ContainsFunc(parts, isHidden):
 			passedOver = append(passedOver, info.Name)

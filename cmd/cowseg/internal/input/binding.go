@@ -50,7 +50,7 @@ func (f *File) bind() error {
 	case o.DeleteColumn != "" && f.table.Index(o.DeleteColumn) >= 0:
 		return f.errorf("", "the delete column %q is a column of the table, but would not be stored", o.DeleteColumn)
 	case (o.Partial || o.PartialRows || o.Delete || o.DeleteColumn != "" && !o.Changes) && len(f.table.Key()) == 0:
-		return f.errorf("", "a table without a key can only be appended to")
+		return f.errorf("", "a table without a key takes only whole new rows from a load")
 	case o.PartialRows && !f.isJSON():
 		return f.errorf("--partial updates the columns that a whole file has", "only in JSON can each row name its own columns")
 	}
@@ -212,7 +212,7 @@ func (f *File) matchByName(b *binding) (unknown []int, err error) {
 func (f *File) unknownHint(what string, names ...string) string {
 	switch {
 	case f.opts.Changes:
-		return "if the source has gained a column, add it with 'cowseg alter --add'; --ignore-unknown passes over such " + what
+		return "if the source has gained or renamed a column, do the same with 'cowseg alter --add' or '--rename'; --ignore-unknown passes over such " + what
 	case slices.ContainsFunc(names, isChangeType):
 		return notChangesHint
 	}
@@ -251,7 +251,7 @@ func (f *File) mismatch(unknown []int, missing []string) error {
 		case slices.Contains(missing, f.opts.DeleteColumn): // no flag can stand in for it
 		case f.opts.FillMissing:
 			hints = append(hints, "a NOT NULL column with no default cannot be left out")
-		case len(f.table.Key()) > 0:
+		case len(f.table.Key()) > 0 && !f.opts.Replace:
 			hints = append(hints, "--partial keeps the stored values of missing columns, and --fill-missing sets them to their default or NULL")
 		default:
 			hints = append(hints, "--fill-missing sets missing columns to their default or NULL")

@@ -113,7 +113,11 @@ func (j *jsonFile) describe(i int, c *candidate, style styler) error {
 
 func (j *jsonFile) advise(t *target) {
 	if t.source < 0 && len(j.names) > 0 && j.inference == nil && !t.forDelete && !j.opts.FillMissing && !j.opts.PartialRows {
-		j.noticef("the first rows have no %q, so it takes its default or NULL; --partial would keep the stored values", t.Name)
+		advice := "; --partial would keep the stored values"
+		if j.opts.Replace {
+			advice = ""
+		}
+		j.noticef("the first rows have no %q, so it takes its default or NULL%s", t.Name, advice)
 	}
 }
 

@@ -76,6 +76,7 @@ type Options struct {
 	DeleteColumn  string // a boolean column, not stored, that marks the deletes
 	FillMissing   bool   // a column that the input lacks takes its default, or NULL
 	IgnoreUnknown bool   // a column that the table lacks is passed over
+	Replace       bool   // the load replaces the table, so no message advises a partial one
 	// Changes says that the rows are records of change, as the command prints them. It takes the place
 	// of DeleteColumn. The batches have all records but the before images.
 	Changes bool

@@ -225,23 +225,21 @@ func (t *target) choosesColumns() bool { return t.partial || t.deleteAll }
 func (s *sender) write(w *table.Load, batch input.Batch) error {
 	l := s.load
 	defer addTime(&l.writeTime, time.Now())
-	switch bad, _ := l.rejects.summary(); {
-	case bad > 0 && s.target.maxFiltered == 0:
+	if bad, _ := l.rejects.summary(); bad > 0 && s.target.maxFiltered == 0 {
 		return nil // the load will fail, and is read on only to list its bad rows
-	case s.target.deleteAll:
-		return w.Delete(l.ctx, batch.Rows)
-	case s.target.partialRows:
-		return w.ApplyPartial(l.ctx, batch.Rows, batch.Deletes, batch.Absent)
-	case s.target.held == nil:
+	}
+	// A load that has outgrown a group, or has waited for its columns, began late: perhaps after an alter.
+	change := schemachange.Between(s.target.schema, w.Schema())
+	wholeRows := !s.target.choosesColumns() && !s.target.partialRows
+	return batch.Under(change, wholeRows, func(batch input.Batch) error {
+		switch {
+		case s.target.deleteAll:
+			return w.Delete(l.ctx, batch.Rows)
+		case s.target.partialRows:
+			return w.ApplyPartial(l.ctx, batch.Rows, batch.Deletes, batch.Absent)
+		}
 		return w.Apply(l.ctx, batch.Rows, batch.Deletes)
-	}
-	// A load that has outgrown a group began late, perhaps after an alter.
-	rows, err := schemachange.Between(s.target.schema, w.Schema()).Rows(batch.Rows)
-	if err != nil {
-		return err
-	}
-	defer rows.Release()
-	return w.Apply(l.ctx, rows.View(), batch.Deletes)
+	})
 }
 
 // reject notes a bad row. If the load allows none, a load of several requests fails
