@@ -50,7 +50,7 @@ func parseFlags(args []string) (config, error) {
 	f.BoolVar(&c.alone, "alone", false, "run no peer")
 	f.BoolVar(&c.allSettings, "all-settings", false, "run each peer with every candidate setting, not only its best")
 	f.StringVar(&c.before, "before", "", "also run this `command`, an earlier build of cowseg, in the measures that compare with one")
-	f.StringVar(&c.python, "python", "", "add pyarrow, Polars, DuckDB and Lance, run by this `interpreter`")
+	f.StringVar(&c.python, "python", "", "add pyarrow, Polars, DuckDB, Lance and Vortex, run by this `interpreter`")
 	f.StringVar(&c.flights, "flights", "", "the `file` flights-3m.parquet of the npm package vega-datasets")
 	f.StringVar(&c.tmpfs, "tmpfs", defaultTmpfs(), "a `folder` in memory")
 	f.StringVar(&c.disk, "disk", defaultDisk(), "a `folder` on the disk to measure")

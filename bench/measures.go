@@ -8,13 +8,13 @@ func measures() []measure {
 	flights := (*session).real
 	arriving := func(s *session) (*dataset, error) { return s.wide(s.scaled(memtableRows / 2)) }
 	return []measure{
-		{"write/narrow/snappy", "one segment from memory to tmpfs, against the Parquet writers", 1, measureWrite(narrow, 2)},
+		{"write/narrow/snappy", "one segment from memory to tmpfs, against the Parquet writers, Lance and Vortex", 1, measureWrite(narrow, writeTargets{snappy: 3.5, zstd: 2, lance: 1.8})},
 		{"write/narrow/zstd", "the same with zstd", 1, nil},
-		{"write/real/snappy", "the same on three million flights", 1, measureWrite(flights, 1.5)},
+		{"write/real/snappy", "the same on three million flights", 1, measureWrite(flights, writeTargets{snappy: 1.5, zstd: 1.5})},
 		{"write/real/zstd", "the same with zstd", 1, nil},
-		{"write/wide107/snappy", "the same on 107 columns", 1, measureWrite(wide, 2)},
+		{"write/wide107/snappy", "the same on 107 columns", 1, measureWrite(wide, writeTargets{snappy: 3.5, zstd: 2.2, lance: 2.5})},
 		{"write/wide107/zstd", "the same with zstd", 1, nil},
-		{"scan/full", "a whole segment into dense columns, against the Parquet readers", 1, measureScan},
+		{"scan/full", "a whole segment into dense columns, against the Parquet readers, Lance and Vortex", 1, measureScan},
 		{"scan/key", "the share of a segment that an equality filter on the key reads", 1, measureKeyFilter},
 		{"gets", "gets of one random key from 1M warm rows, and misses, against Pebble", 1, measureGets},
 		{"structs/write", "one segment from a slice of structs, against parquet-go's GenericWriter", 1, measureStructWrite},

@@ -38,23 +38,42 @@ func measureScan(s *session) error {
 	if err != nil {
 		return err
 	}
-	nativePeers, err := s.nativeReaders(d)
-	if err != nil {
-		return err
-	}
 	// The target is set against the Go peers, so each group is a race of its own.
 	if err := s.race(append([]*contender{ours}, goPeers...)...); err != nil {
 		return err
 	}
 	s.record(speed{"scan wide107", d.megabytes(), "MB/s", 1.5}.figure(ours, goPeers...))
-	if len(nativePeers) == 0 {
+	if !s.hasNativePeers() {
 		return nil
 	}
 	ours.laps = nil
-	if err := s.race(append([]*contender{ours}, nativePeers...)...); err != nil {
+	return s.raceNativeReaders(d, ours)
+}
+
+func (s *session) raceNativeReaders(d *dataset, ours *contender) error {
+	worker, err := s.nativeWith(d)
+	if err != nil {
 		return err
 	}
-	s.record(speed{"scan wide107, against native readers", d.megabytes(), "MB/s", 0}.figure(ours, nativePeers...))
+	parquet, err := s.nativeReaders(worker, d)
+	if err != nil {
+		return err
+	}
+	formats, err := s.formatReaders(worker, d)
+	if err != nil {
+		return err
+	}
+	field := append([]*contender{ours}, parquet...)
+	for _, rival := range formats {
+		field = append(field, rival.contenders...)
+	}
+	if err := s.race(field...); err != nil {
+		return err
+	}
+	s.record(speed{"scan wide107, against native readers", d.megabytes(), "MB/s", 0}.figure(ours, parquet...))
+	for _, rival := range formats {
+		s.record(speed{"scan wide107, against " + rival.engine, d.megabytes(), "MB/s", 0}.figure(ours, rival.contenders...))
+	}
 	return nil
 }
 
@@ -111,14 +130,7 @@ func (s *session) goReaders(d *dataset) ([]*contender, error) {
 	return readers, nil
 }
 
-func (s *session) nativeReaders(d *dataset) ([]*contender, error) {
-	if !s.hasNativePeers() {
-		return nil, nil
-	}
-	worker, err := s.nativeWith(d)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) nativeReaders(worker *peer.Native, d *dataset) ([]*contender, error) {
 	var readers []*contender
 	for _, engine := range []string{peer.Polars, peer.PyArrow} {
 		for _, settings := range s.readerSettings(engine) {

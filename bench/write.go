@@ -12,60 +12,83 @@ import (
 	"github.com/cowseg/cowseg/segment"
 )
 
+// writeTargets are how many times as fast as its peers a dataset is to be written. Zero is no target.
+type writeTargets struct {
+	snappy, zstd float64 // against the fastest Parquet writer with the same codec
+	lance        float64 // with snappy, against Lance's file writer
+}
+
 // measureWrite times writing a dataset from memory to one file on tmpfs, with
 // a stage for each codec.
-func measureWrite(load func(*session) (*dataset, error), atLeast float64) func(*session) error {
+func measureWrite(load func(*session) (*dataset, error), targets writeTargets) func(*session) error {
 	return func(s *session) error {
 		d, err := load(s)
 		if err != nil {
 			return err
 		}
-		peers, err := s.peerWriters(d)
+		worker, err := s.nativeWith(d)
 		if err != nil {
 			return err
 		}
-		for _, stage := range []struct {
-			codec        segment.Codec
-			largerAtMost float64
-		}{{segment.Snappy, 1.05}, {segment.Zstd, 1.10}} {
+		peers := s.peerWriters(d, worker)
+		for _, stage := range []writeStage{
+			{codec: segment.Snappy, atLeast: targets.snappy, largerAtMost: 1.05, formats: s.formatRivals(worker, d, targets.lance)},
+			{codec: segment.Zstd, atLeast: targets.zstd, largerAtMost: 1.10},
+		} {
 			if !s.stage(fmt.Sprintf("write/%s/%s", d.name, stage.codec)) {
 				continue
 			}
-			f, err := s.raceWriters(d, stage.codec, peers, atLeast)
-			if err != nil {
+			if err := s.raceWriters(d, stage, peers); err != nil {
 				return err
 			}
-			s.record(f)
-			f, err = s.compareSizes(d, stage.codec, f.Baseline, stage.largerAtMost)
-			if err != nil {
-				return err
-			}
-			s.record(f)
 		}
 		return nil
 	}
 }
 
-func (s *session) raceWriters(d *dataset, codec segment.Codec, peers []peerWriter, atLeast float64) (report.Figure, error) {
+// writeStage is the race with one codec.
+type writeStage struct {
+	codec                 segment.Codec
+	atLeast, largerAtMost float64 // the targets against the fastest Parquet writer
+	formats               []formatRival
+}
+
+func (s *session) raceWriters(d *dataset, stage writeStage, peers []peerWriter) error {
 	ours := s.fileWriter(d, func(path string) (time.Duration, error) {
-		return s.timeOurs(func() error { return writeSegment(path, d, segment.Options{Codec: codec}) })
+		return s.timeOurs(func() error { return writeSegment(path, d, segment.Options{Codec: stage.codec}) })
 	})
 	ours.name = report.Us
-	field := []*contender{ours}
+	var parquet []*contender
 	for _, p := range peers {
 		for _, settings := range s.writerSettings(d.name, p.name) {
-			layout := settings.layout(d.schema(), codec.String())
+			layout := settings.layout(d.schema(), stage.codec.String())
 			c := s.fileWriter(d, func(path string) (time.Duration, error) { return p.write(path, layout) })
 			c.name = p.name
 			c.settings = settings.String()
 			c.peer = true
-			field = append(field, c)
+			parquet = append(parquet, c)
 		}
 	}
-	if err := s.race(field...); err != nil {
-		return report.Figure{}, err
+	field := append([]*contender{ours}, parquet...)
+	for _, rival := range stage.formats {
+		field = append(field, rival.contenders...)
 	}
-	return speed{fmt.Sprintf("write %s, %s", d.name, codec), d.megabytes(), "MB/s", atLeast}.figure(ours, field[1:]...), nil
+	if err := s.race(field...); err != nil {
+		return err
+	}
+
+	title := fmt.Sprintf("write %s, %s", d.name, stage.codec)
+	f := speed{title, d.megabytes(), "MB/s", stage.atLeast}.figure(ours, parquet...)
+	s.record(f)
+	sizes, err := s.compareSizes(d, stage.codec, f.Baseline, stage.largerAtMost)
+	if err != nil {
+		return err
+	}
+	s.record(sizes)
+	for _, rival := range stage.formats {
+		s.record(speed{title + ", against " + rival.engine, d.megabytes(), "MB/s", rival.atLeast}.figure(ours, rival.contenders...))
+	}
+	return nil
 }
 
 // compareSizes leaves out our key index by writing an unordered segment.
@@ -87,9 +110,21 @@ func (s *session) compareSizes(d *dataset, codec segment.Codec, fastest report.R
 	return f, err
 }
 
-// fileWriter makes a contender of a function that writes d to a new file.
+// fileWriter makes a contender of a function that writes d to a new Parquet file.
 // parquet-go reads the file of the first round back.
 func (s *session) fileWriter(d *dataset, write func(path string) (time.Duration, error)) *contender {
+	return s.checkedWriter(write, func(path string) error {
+		var read tally
+		if err := peer.ReadParquet(path, d.schema(), read.add); err != nil {
+			return err
+		}
+		return checkRows("its file", read.Digest, d.digest)
+	})
+}
+
+// checkedWriter makes a contender of a function that writes a new file, and checks the file of the
+// first round.
+func (s *session) checkedWriter(write func(path string) (time.Duration, error), check func(path string) error) *contender {
 	path := s.inMemory()
 	return &contender{run: func(round int) (l lap, err error) {
 		l.elapsed, err = write(path)
@@ -97,11 +132,7 @@ func (s *session) fileWriter(d *dataset, write func(path string) (time.Duration,
 			return l, err
 		}
 		if round == 0 {
-			var read tally
-			if err := peer.ReadParquet(path, d.schema(), read.add); err != nil {
-				return l, err
-			}
-			if err := checkRows("its file", read.Digest, d.digest); err != nil {
+			if err := check(path); err != nil {
 				return l, err
 			}
 		}
@@ -149,24 +180,21 @@ func goWriter(name string, write func(io.Writer, peer.Layout) error) peerWriter 
 	}}
 }
 
-func (s *session) peerWriters(d *dataset) ([]peerWriter, error) {
+// peerWriters returns the Parquet writers. The worker is nil, or has d staged.
+func (s *session) peerWriters(d *dataset, worker *peer.Native) []peerWriter {
 	if s.alone {
-		return nil, nil
+		return nil
 	}
 	peers := []peerWriter{goWriter(parquetGo, peer.NewParquetGo(d.batches).Write), goWriter(arrowGo, s.arrow(d).Write)}
-	if !s.hasNativePeers() {
-		return peers, nil
-	}
-	worker, err := s.nativeWith(d)
-	if err != nil {
-		return nil, err
+	if worker == nil {
+		return peers
 	}
 	for _, engine := range []string{peer.PyArrow, peer.Polars, peer.DuckDB} {
 		peers = append(peers, peerWriter{engine, func(path string, layout peer.Layout) (time.Duration, error) {
 			return worker.Write(engine, path, layout)
 		}})
 	}
-	return peers, nil
+	return peers
 }
 
 // arrow returns d as Arrow records, until the measure ends.
@@ -179,8 +207,11 @@ func (s *session) arrow(d *dataset) peer.Arrow {
 	return records
 }
 
-// nativeWith returns a Python worker with d staged.
+// nativeWith returns a Python worker with d staged, or nil if no native peer is to run.
 func (s *session) nativeWith(d *dataset) (*peer.Native, error) {
+	if !s.hasNativePeers() {
+		return nil, nil
+	}
 	worker, err := s.native()
 	if err != nil {
 		return nil, err

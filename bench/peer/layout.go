@@ -1,6 +1,6 @@
 // Package peer drives the systems that cowseg is measured against: parquet-go,
-// Arrow and Pebble in this process, and pyarrow, Polars and DuckDB in a Python
-// worker. Converting the input to a peer's own form is never timed.
+// Arrow and Pebble in this process, and pyarrow, Polars, DuckDB, Lance and Vortex
+// in a Python worker. Converting the input to a peer's own form is never timed.
 package peer
 
 // Layout tells a Parquet writer how to lay out its file.

@@ -27,9 +27,10 @@ const (
 	Polars  = "Polars"
 	DuckDB  = "DuckDB"
 	Lance   = "Lance"
+	Vortex  = "Vortex"
 )
 
-// Native is a Python process that runs pyarrow, Polars, DuckDB and Lance, one
+// Native is a Python process that runs pyarrow, Polars, DuckDB, Lance and Vortex, one
 // request at a time, and times them itself. It inherits this process's cores.
 type Native struct {
 	Versions string
@@ -47,6 +48,7 @@ type request struct {
 	Output string        `json:"output,omitzero"`
 	Query  string        `json:"query,omitzero"`
 	Layout Layout        `json:"layout,omitzero"`
+	Format Format        `json:"format,omitzero"`
 	Lance  LanceSettings `json:"lance,omitzero"`
 }
 
@@ -81,7 +83,7 @@ func StartNative(ctx context.Context, python string, threads int) (*Native, erro
 	n := &Native{cmd: cmd, requests: requests, replies: json.NewDecoder(replies)}
 	r, err := n.call(request{Op: "versions"})
 	if err != nil {
-		return nil, fmt.Errorf("%s needs pyarrow, polars, duckdb and pylance: %w", python, errors.Join(err, n.Close()))
+		return nil, fmt.Errorf("%s needs pyarrow, polars, duckdb, pylance and vortex-data: %w", python, errors.Join(err, n.Close()))
 	}
 	n.Versions = r.Text
 	return n, nil

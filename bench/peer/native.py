@@ -1,4 +1,4 @@
-"""Runs pyarrow, Polars, DuckDB and Lance for the benchmark.
+"""Runs pyarrow, Polars, DuckDB, Lance and Vortex for the benchmark.
 
 Each line of standard input is a request in JSON, answered by one line of
 standard output. The only argument is the number of threads to use.
@@ -17,6 +17,8 @@ import lance
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import vortex
+from lance.file import LanceFileReader, LanceFileWriter
 
 
 class Column(TypedDict):
@@ -28,6 +30,12 @@ class Layout(TypedDict, total=False):
     codec: str
     row_group_rows: int
     columns: list[Column]
+
+
+class Format(TypedDict):
+    engine: str
+    variant: str
+    batch_rows: int
 
 
 class LanceSettings(TypedDict):
@@ -42,6 +50,7 @@ class Request(TypedDict, total=False):
     output: str
     query: str
     layout: Layout
+    format: Format
     lance: LanceSettings
 
 
@@ -66,6 +75,23 @@ def write_stream(path: str, batches: pa.RecordBatchReader) -> None:
     with pa.ipc.new_stream(path, batches.schema) as out:
         for batch in batches:
             out.write_batch(batch)
+
+
+def write_lance(path: str, rows: pa.Table, version: str) -> None:
+    with LanceFileWriter(path, rows.schema, version=version) as writer:
+        writer.write_batch(rows)
+
+
+def write_vortex(path: str, rows: pa.Table, variant: str) -> None:
+    options = vortex.io.VortexWriteOptions
+    chosen = options.compact() if variant == "compact" else options.default()
+    chosen.write(rows, path)
+
+
+def read_format(path: str, how: Format) -> pa.Table:
+    if how["engine"] == "Lance":
+        return LanceFileReader(path).read_all(batch_size=how["batch_rows"]).to_table()
+    return vortex.open(path, memory_map=True).to_arrow().read_all()
 
 
 class Worker:
@@ -96,7 +122,8 @@ class Worker:
     def versions(self, _: Request) -> Reply:
         return {
             "text": f"pyarrow {pa.__version__}, Polars {pl.__version__}, "
-            f"DuckDB {duckdb.__version__}, Lance {lance.__version__}"
+            f"DuckDB {duckdb.__version__}, Lance {lance.__version__}, "
+            f"Vortex {vortex.__version__}"
         }
 
     def stage(self, request: Request) -> Reply:
@@ -180,6 +207,25 @@ class Worker:
         else:
             rows = pq.ParquetFile(path, memory_map=True).read(use_threads=False)
         return {"seconds": time.perf_counter() - start, "rows": len(rows)}
+
+    def write_format(self, request: Request) -> Reply:
+        """Writes the staged rows as one file of Lance or Vortex."""
+        how = request["format"]
+        self.rows = self.rows.combine_chunks()
+        rows = pa.Table.from_batches(self.rows.to_batches(how["batch_rows"]))
+        write = write_lance if how["engine"] == "Lance" else write_vortex
+        return timed(lambda: write(request["output"], rows, how["variant"]))
+
+    def scan_format(self, request: Request) -> Reply:
+        start = time.perf_counter()
+        rows = read_format(request["input"], request["format"])
+        return {"seconds": time.perf_counter() - start, "rows": len(rows)}
+
+    def export_format(self, request: Request) -> Reply:
+        """Writes such a file's rows as an Arrow stream, in the staged rows' types."""
+        rows = read_format(request["input"], request["format"])
+        write_stream(request["output"], rows.cast(self.rows.schema).to_reader(8192))
+        return {}
 
     def convert_csv(self, request: Request) -> Reply:
         with self.connect() as db:
