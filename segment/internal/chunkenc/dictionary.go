@@ -27,6 +27,8 @@ const (
 	// which one page is taken to show a trend.
 	minJudgedValues  = 64
 	minJudgedEntries = 16
+	// minDensity is the share of a range of integers that must be in use for all to get an entry.
+	minDensity = 0.8
 	// minPartialBytes is the size up to which a dictionary is always read whole.
 	minPartialBytes = 4 * page.DictionaryBlock
 )
@@ -38,6 +40,43 @@ type dictionaryState struct {
 	size   int // the entries that the pages so far use
 	seen   int // the values in those pages
 	judged int // seen, at the last judgement
+	// spanned says that it began with every integer in the range of the first page.
+	spanned bool
+}
+
+// encodeIDs encodes e.ids into e.values, for a dictionary of so many entries, and returns their width.
+func (e *encoder) encodeIDs(entries int) uint {
+	width := uint(max(1, bits.Len(uint(entries-1))))
+	e.values = encoding.AppendHybrid(append(e.values[:0], byte(width)), e.ids, width)
+	return width
+}
+
+// expectedValues forecasts the values of the chunk, from those seen up to the end of p.
+func (e *encoder) expectedValues(p *shred.Page, seen int) int {
+	return max(seen, int(float64(seen)*float64(e.rows)/float64(e.row+p.Rows)))
+}
+
+// spanIfDense follows a first page that has kept its dictionary. If the chunk is likely to use nearly
+// every integer between the page's bounds, it makes all of them the dictionary, and encodes the page
+// again. An id is then a subtraction away. Like any other, the dictionary can still grow.
+func spanIfDense[T kernel.Word](e *encoder, p *shred.Page, dict *dictionary.Words[T]) {
+	// A Bloom filter is built from the entries, so it would pass those that no row has.
+	if e.leaf.Float() || e.Bloom || e.row+p.Rows == e.rows {
+		return
+	}
+	values := kernel.Cast[T](p.Words)
+	low, high := kernel.MinMax(values, false)
+	steps := uint64(int64(high) - int64(low))
+	distinct := dictionary.Forecast(e.dict.size, p.Values, e.expectedValues(p, p.Values))
+	sameWidth := bits.Len64(steps) <= bits.Len(uint(distinct)-1)
+	if steps >= dictionary.MaxLen || distinct < minDensity*float64(steps) || !sameWidth {
+		return
+	}
+	dict.Span(low, high)
+	dict.Encode(e.ids, values)
+	e.dict.spanned = true
+	e.dict.size = len(dict.Values())
+	e.encodeIDs(e.dict.size)
 }
 
 // keepDictionary encodes e.ids into e.values, and reports whether the page should use them.
@@ -45,8 +84,7 @@ type dictionaryState struct {
 // directSize returns what the page would take without a dictionary.
 func (e *encoder) keepDictionary(p *shred.Page, entries, size int, directSize func() int) bool {
 	d := &e.dict
-	width := uint(max(1, bits.Len(uint(entries-1))))
-	e.values = encoding.AppendHybrid(append(e.values[:0], byte(width)), e.ids, width)
+	width := e.encodeIDs(entries)
 	seen := d.seen + p.Values
 	added := entries - d.size
 
@@ -60,8 +98,11 @@ func (e *encoder) keepDictionary(p *shred.Page, entries, size int, directSize fu
 	// While the dictionary grows, judge it again each time that the values have doubled.
 	if added > 0 && seen >= 2*d.judged {
 		// Forecast the chunk's values, how many will be distinct, and the pages from this one on.
-		total := max(seen, int(float64(seen)*float64(e.rows)/float64(e.row+p.Rows)))
-		distinct := dictionary.Forecast(entries, seen, total)
+		total := e.expectedValues(p, seen)
+		distinct := float64(entries)
+		if !d.spanned {
+			distinct = dictionary.Forecast(entries, seen, total)
+		}
 		pages := float64(total-d.seen) / float64(p.Values)
 		if added >= minJudgedEntries && slices.IsSorted(e.ids) {
 			// No value came back after its run, so new ones will keep coming at this rate.

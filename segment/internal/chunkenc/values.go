@@ -59,7 +59,8 @@ func encodeWords[T kernel.Word](e *encoder, p *shred.Page, dict *dictionary.Word
 		return p.Words, format.Plain
 	}
 	if e.dict.active {
-		if e.dict.seen == 0 {
+		first := e.dict.seen == 0
+		if first {
 			dict.Reset(e.rows)
 		}
 		e.ids = kernel.Resize(e.ids, len(values))
@@ -76,6 +77,9 @@ func encodeWords[T kernel.Word](e *encoder, p *shred.Page, dict *dictionary.Word
 			return len(b)
 		}
 		if dict.Encode(e.ids, values) && e.keepDictionary(p, len(dict.Values()), len(dict.Values())*e.leaf.Width, directSize) {
+			if first {
+				spanIfDense(e, p, dict)
+			}
 			return e.values, format.RLEDictionary, nil
 		}
 		e.dict.active = false

@@ -1,5 +1,10 @@
 // Package dictionary numbers the distinct values of a column chunk in order of
 // first appearance, and judges early whether doing so will pay.
+//
+// A search that branches on what it finds loses most of its time to the values that are new or have
+// collided, since the processor cannot foresee which those are. So a strip of values is first guessed,
+// from the first slot of each, which the kernels do without a branch. Only those that are missed are
+// then searched for.
 package dictionary
 
 import "math"
@@ -13,7 +18,27 @@ const (
 
 	// golden spreads neighbouring integers evenly over the top bits of a product.
 	golden = 0x9E3779B97F4A7C15
+
+	// stripLen values are guessed at a time. A new value is missed until its strip ends.
+	stripLen = 256
+	// resolveStep is the most values for which a table makes room ahead.
+	resolveStep = 64
 )
+
+var allPositions = func() (positions [stripLen]uint32) {
+	for i := range positions {
+		positions[i] = uint32(i)
+	}
+	return positions
+}()
+
+// oneIf compiles to no branch.
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
 
 // table is an open-addressing index from a hash to an id. A mispredicted
 // collision costs more than the space, so it stays at most a quarter full, and a
@@ -21,6 +46,9 @@ const (
 type table struct {
 	slots []uint16 // id+1, or 0 if free
 	shift uint     // a hash's slot is hash>>shift
+
+	missed [stripLen]uint32 // positions in the strip at hand
+	vectorScratch
 }
 
 // resize empties the table and gives it 1<<bits slots.
@@ -40,12 +68,20 @@ func (t *table) reset(n int) {
 
 // grow empties and enlarges the table if n values crowd it.
 func (t *table) grow(n int) bool {
-	const largeSlots = 1 << 14 // 32 KiB of them
-	if 16*n <= len(t.slots) || 4*n <= len(t.slots) && len(t.slots) >= largeSlots {
+	if !crowds(n, len(t.slots)) {
 		return false
 	}
-	t.resize(64 - t.shift + 2) // four times the slots
+	bits := 64 - t.shift
+	for crowds(n, 1<<bits) {
+		bits += 2
+	}
+	t.resize(bits)
 	return true
+}
+
+func crowds(values, slots int) bool {
+	const largeSlots = 1 << 14 // 32 KiB of them
+	return 4*values > slots || 16*values > slots && slots < largeSlots
 }
 
 func (t *table) place(hash uint64, id int) {

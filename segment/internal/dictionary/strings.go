@@ -3,7 +3,6 @@ package dictionary
 import (
 	"bytes"
 	"encoding/binary"
-	"math/bits"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -25,6 +24,10 @@ type key struct{ low, high uint64 }
 const (
 	maxShort = 15
 	longTag  = 0xFF << 56
+	// freeTag is in the key of a free slot, which so matches no string.
+	freeTag = 0xFE << 56
+
+	silver = 0x2545F4914F6CDD1D // a second odd factor, beside golden
 )
 
 var shortMasks = func() (masks [maxShort + 1]key) {
@@ -47,19 +50,22 @@ func keyOf(v []byte) key {
 	if len(v) > maxShort {
 		return key{xxhash.Sum64(v), longTag}
 	}
+	if cap(v) > maxShort {
+		return shortKey((*[maxShort + 1]byte)(v[:maxShort+1]), uint(len(v)))
+	}
 	var padded [maxShort + 1]byte
 	return shortKey(&padded, uint(copy(padded[:], v)))
 }
 
 func (k key) hash() uint64 {
-	high, low := bits.Mul64(k.low^golden, k.high^0x2545F4914F6CDD1D)
-	return (high ^ low) * golden
+	mixed := k.low*golden + k.high*silver
+	return (mixed ^ mixed>>32) * golden
 }
 
 // Reset empties d for a chunk of about n values. It must precede any other call.
 func (d *Strings) Reset(n int) {
 	d.reset(n)
-	d.keys = append(d.keys[:0], key{})
+	d.keys = append(d.keys[:0], key{high: freeTag})
 	d.values.Reset()
 }
 
@@ -69,46 +75,49 @@ func (d *Strings) Values() encoding.Strings { return d.values }
 // Encode sets ids[i] to the id of string i, adding new values. It reports false
 // if they do not fit, and d is then good only for Values.
 func (d *Strings) Encode(ids []uint32, src encoding.Strings) bool {
-	n := src.Len()
-	for i := 0; ; i++ {
-		i += d.knownShort(ids[i:n], src.Offsets[i:], src.Data)
-		if i == n {
-			return true
+	for done := 0; done < src.Len(); done += stripLen {
+		strip := src.Slice(done, min(done+stripLen, src.Len()))
+		for _, i := range d.guess(ids[done:], strip) {
+			id, ok := d.find(strip.At(int(i)))
+			if !ok {
+				return false
+			}
+			ids[done+int(i)] = id
 		}
-		id, ok := d.find(src.At(i))
-		if !ok {
-			return false
-		}
-		ids[i] = id
 	}
+	return true
 }
 
-// knownShort encodes strings up to the first that is new, long, or too near the
-// end of data to load as two words.
-func (d *Strings) knownShort(ids []uint32, offsets []int32, data []byte) int {
+// guess sets the ids of short strings that are in the first slot of their search, and returns the
+// positions of the others. It may miss any that lies near the end of the data.
+func (d *Strings) guess(ids []uint32, src encoding.Strings) []uint32 {
+	done, missed := d.guessVector(ids, src)
+	return d.missed[:d.guessScalar(ids, src, done, missed)]
+}
+
+// guessScalar goes on from position i, with so many missed before it, and returns their new count.
+func (d *Strings) guessScalar(ids []uint32, src encoding.Strings, i, missed int) int {
 	slots := d.slots
 	keys := d.keys
 	shift := d.shift & 63
-	start := uint(offsets[0])
-	for i, end := range offsets[1:][:len(ids)] {
-		n := uint(end) - start
-		if n > maxShort || start+maxShort >= uint(len(data)) {
-			return i
+	ends := src.Offsets[1:]
+	ids = ids[:len(ends)]
+	for start := uint(src.Offsets[i]); uint(i) < uint(len(ends)); i++ {
+		end := uint(ends[i])
+		known := false
+		if n := end - start; n <= maxShort && start+maxShort < uint(len(src.Data)) {
+			k := shortKey((*[maxShort + 1]byte)(src.Data[start:start+maxShort+1]), n)
+			entry := slots[k.hash()>>shift]
+			ids[i] = uint32(entry) - 1
+			known = keys[entry] == k
 		}
-		k := shortKey((*[maxShort + 1]byte)(data[start:]), n)
-		for slot := k.hash() >> shift; ; slot = (slot + 1) & uint64(len(slots)-1) {
-			entry := slots[slot]
-			if entry == 0 {
-				return i
-			}
-			if keys[entry] == k {
-				ids[i] = uint32(entry) - 1
-				break
-			}
+		if !known {
+			d.missed[missed&(stripLen-1)] = uint32(i)
+			missed++
 		}
-		start = uint(end)
+		start = end
 	}
-	return len(ids)
+	return missed
 }
 
 // find returns the id of v, adding v if it is new. It reports false if there is no room.
