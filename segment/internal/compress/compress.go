@@ -11,6 +11,8 @@ import (
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/cowseg/cowseg/segment/internal/zstdenc"
 )
 
 // Codec is format.Snappy, format.Zstd or format.Uncompressed.
@@ -27,6 +29,9 @@ var (
 	}}
 	zstdDecoder = must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true)))
 )
+
+// zstdPageEncoders take the pages of the usual sizes, and zstdEncoders all others.
+var zstdPageEncoders = sync.Pool{New: func() any { return new(zstdenc.Encoder) }}
 
 type zstdEncoder struct {
 	stream *zstd.Encoder
@@ -61,6 +66,11 @@ func Append(dst, src []byte, codec Codec) []byte {
 	if codec == format.Snappy {
 		dst = slices.Grow(dst, s2.MaxEncodedLen(len(src)))
 		return dst[:len(dst)+len(s2.EncodeSnappy(dst[len(dst):cap(dst)], src))]
+	}
+	if len(src) >= zstdenc.MinSize && len(src) <= zstdenc.MaxSize {
+		encoder := zstdPageEncoders.Get().(*zstdenc.Encoder)
+		defer zstdPageEncoders.Put(encoder)
+		return encoder.Append(dst, src)
 	}
 	encoder := zstdEncoders.Get().(*zstdEncoder)
 	defer zstdEncoders.Put(encoder)
