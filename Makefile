@@ -30,7 +30,7 @@ test-plain:
 
 # The pure Go twins of the assembly kernels.
 test-purego:
-	$(GO) test -tags purego,invariants ./segment/internal/bitpack ./segment/internal/bloom ./segment/internal/compress ./segment/internal/encoding ./segment/internal/kernel ./segment
+	$(GO) test -tags purego,invariants ./segment/...
 
 lint:
 	$(GO) vet ./...

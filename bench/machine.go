@@ -14,7 +14,10 @@ func describeHardware() string {
 	if model := procField("/proc/cpuinfo", "model name"); model != "" {
 		parts[0] += " of " + model
 	}
-	if strings.Contains(procField("/proc/cpuinfo", "flags"), " avx2") {
+	switch flags := procField("/proc/cpuinfo", "flags"); {
+	case strings.Contains(flags, " avx512vbmi"):
+		parts[0] += " with AVX-512"
+	case strings.Contains(flags, " avx2"):
 		parts[0] += " with AVX2"
 	}
 	if kib, ok := procKiB("/proc/meminfo", "MemTotal"); ok {

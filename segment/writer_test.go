@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"strings"
@@ -87,6 +88,57 @@ func TestANullIsRefusedWhereTheFileAllowsNone(t *testing.T) {
 	b := testkit.Block(t, testkit.Schema(t, "v int32"), row{integer(1)}, row{{}})
 	require.ErrorIs(t, writeError(testkit.Schema(t, "v int32 not null"), segment.Options{}, b), block.ErrNull)
 	require.ErrorIs(t, writeError(testkit.Schema(t, "v int32", "v"), segment.Options{}, b), block.ErrNull)
+}
+
+func TestKeysThatBeginAsConsecutiveIntegersAreAllFound(t *testing.T) {
+	testkit.NoLeaks(t)
+	schema := testkit.Schema(t, "k int64", "k")
+	blocksOf := func(keys [][]int) (blocks []*block.Block) {
+		for _, part := range keys {
+			blocks = append(blocks, testkit.Block(t, schema, generate(len(part), func(i int) row { return row{integer(part[i])} })...))
+		}
+		return blocks
+	}
+	for _, keys := range [][][]int{
+		{{-1, 0, 1}, {2, 3}, {4, 5}},
+		{{1, 2}, {4, 5}, {6, 7, 8}},
+		{{1, 2}, {3, 5}, {6}, {7}},
+		{{math.MinInt64}, {math.MaxInt64 - 1, math.MaxInt64}},
+	} {
+		all := slices.Concat(keys...)
+		r := open(t, write(t, segment.Options{RowGroupRows: 6}, blocksOf(keys)...))
+		require.NoError(t, r.Verify(ctx))
+		wanted := keysOf(t, schema, generate(len(all), func(i int) row { return row{integer(all[i])} }))
+		hits, err := r.Lookup(ctx, segment.NewKeySet(wanted), segment.RowSet{})
+		require.NoError(t, err)
+		require.Len(t, hits, len(all))
+	}
+	for _, keys := range [][][]int{
+		{{1, 2}, {2, 3}},
+		{{1, 2, 3}, {3, 4}},
+		{{math.MaxInt64, math.MinInt64}},
+		{{math.MaxInt64}, {math.MinInt64}},
+	} {
+		require.ErrorContains(t, writeError(schema, segment.Options{RowGroupRows: 3}, blocksOf(keys)...), "must ascend")
+	}
+}
+
+func TestIntegersThatFillTheirRangeComeBackWhateverFollows(t *testing.T) {
+	testkit.NoLeaks(t)
+	r := rand.New(rand.NewPCG(1, 0))
+	schema := testkit.Schema(t, "steady int32, outliers int64, drifting int64, endless int64")
+	const settled = 3000
+	rows := generate(12000, func(i int) row {
+		v := r.IntN(30) - 10
+		late := max(0, i-settled)
+		return row{integer(v), integer(v + min(late, 1)*(r.IntN(100)/99)<<32), integer(v + late/4), integer(v + min(late, 1)*r.Int()/2)}
+	})
+	reader := open(t, write(t, segment.Options{}, testkit.Block(t, schema, rows...)))
+	require.NoError(t, reader.Verify(ctx))
+	require.Equal(t, rows, scan(t, reader, segment.ScanOptions{}))
+	columns := reader.Describe().Columns
+	require.Equal(t, []string{"RLE_DICTIONARY"}, columns[0].Encodings)
+	require.Equal(t, []string{"RLE_DICTIONARY"}, columns[1].Encodings)
 }
 
 func TestKeysMustAscendUnlessTheFileIsUnordered(t *testing.T) {

@@ -34,7 +34,7 @@ func Pack[T Word](dst []byte, src []T, width uint) []byte {
 }
 
 // packSlack is the room that the packers may scribble on after their output.
-const packSlack = 32
+const packSlack = 64
 
 func packScalar[T Word](out []byte, src []T, width uint) {
 	// Eight values make a whole number of bytes, so each group starts afresh.

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/cowseg/cowseg/segment/internal/avx512"
 )
 
 func randomValues[T Word](seed uint64, n int, width uint) []T {
@@ -42,9 +44,12 @@ func FuzzVectorAndScalarAgreeWithBitByBit(f *testing.F) {
 		f.Add(uint64(width), uint8(64), width)
 		f.Add(uint64(width), uint8(205), width)
 	}
+	usable := avx512.Usable
 	f.Fuzz(func(t *testing.T, seed uint64, n, width uint8) {
-		checkWidth[uint32](t, seed, int(n), uint(width%33))
-		checkWidth[uint64](t, seed, int(n), uint(width%65))
+		for _, avx512.Usable = range []bool{false, usable} {
+			checkWidth[uint32](t, seed, int(n), uint(width%33))
+			checkWidth[uint64](t, seed, int(n), uint(width%65))
+		}
 	})
 }
 

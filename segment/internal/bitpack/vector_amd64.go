@@ -66,6 +66,12 @@ func planUnpack(width, laneBytes int) (p unpackPlan) {
 
 // packVector packs a leading multiple of eight values and returns how many.
 func packVector[T Word](out []byte, src []T, width uint) int {
+	done := packWide(out, src, width)
+	return done + packGroups(out[Size(done, width):], src[done:], width)
+}
+
+// packGroups is packVector in AVX2.
+func packGroups[T Word](out []byte, src []T, width uint) int {
 	groups := len(src) / 8
 	if !cpu.X86.HasAVX2 || groups == 0 {
 		return 0

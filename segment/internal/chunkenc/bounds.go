@@ -1,8 +1,6 @@
 package chunkenc
 
 import (
-	"bytes"
-	"encoding/binary"
 	"slices"
 	"unicode/utf8"
 
@@ -26,14 +24,14 @@ type bounds struct {
 	absent bool             // some page has no bounds: it holds a NaN, or no short value is above its greatest
 	low    []byte
 	high   []byte
-	used   []byte
-	ids    []uint32
+	ranks  ranks
 }
 
 func (b *bounds) reset() {
 	b.index.Reset()
 	b.values.Reset()
 	b.absent = false
+	b.ranks.reset()
 }
 
 func (b *bounds) add(p *shred.Page, low, high []byte) {
@@ -79,91 +77,23 @@ func boundWords[T kernel.Word](e *encoder, p *shred.Page) error {
 	return nil
 }
 
-// extremes tracks the least and greatest of some byte arrays. Most comparisons are settled by
-// the first 16 bytes, which are held as two numbers.
-type extremes struct {
-	low, high         []byte
-	lowHead, highHead head
-	any               bool
-}
-
-type head struct{ first, second uint64 }
-
-func (h head) less(other head) bool {
-	return h.first < other.first || h.first == other.first && h.second < other.second
-}
-
-// headMasks[n] keeps the first n bytes of a head.
-var headMasks = func() (masks [17]head) {
-	for n := range masks {
-		masks[n] = head{^(^uint64(0) >> (8 * n)), ^(^uint64(0) >> (8 * max(n-8, 0)))}
-	}
-	return masks
-}()
-
-// headOf returns the first 16 bytes of v, padded with zeros.
-func headOf(v []byte) head {
-	if cap(v) < 16 {
-		var padded [16]byte
-		v = padded[:copy(padded[:], v)]
-	}
-	p := v[:16]
-	mask := &headMasks[min(len(v), 16)]
-	return head{binary.BigEndian.Uint64(p) & mask.first, binary.BigEndian.Uint64(p[8:]) & mask.second}
-}
-
-func (x *extremes) add(v []byte) {
-	h := headOf(v)
-	if !x.any {
-		*x = extremes{v, v, h, h, true}
-	}
-	if !x.lowHead.less(h) && (h != x.lowHead || bytes.Compare(v, x.low) < 0) {
-		x.low = v
-		x.lowHead = h
-	}
-	if !h.less(x.highHead) && (h != x.highHead || bytes.Compare(v, x.high) > 0) {
-		x.high = v
-		x.highHead = h
-	}
-}
-
 func (e *encoder) boundStrings(p *shred.Page) error {
 	if e.leaf.Physical == format.FixedLenByteArray {
 		return e.boundWide(p)
 	}
-	var x extremes
-	for i := range p.Values {
-		x.add(p.Strings.At(i))
-	}
+	x := extremesOf(p.Strings)
 	e.addCutBounds(p, x.low, x.high)
 	return nil
 }
 
-// boundIDs is boundStrings for a page whose ids into entries are e.ids. It looks
-// at each entry that the page uses once.
+// boundIDs is boundStrings for a page whose ids into entries are e.ids.
 func (e *encoder) boundIDs(p *shred.Page, entries encoding.Strings) error {
 	const maxEntriesPerValue = 8 // past this, a pass over the dictionary costs more than it saves
 	if e.leaf.Physical == format.FixedLenByteArray || entries.Len() > maxEntriesPerValue*p.Values {
 		return e.boundStrings(p)
 	}
-	b := &e.bounds
-	b.used = append(b.used[:0], make([]byte, entries.Len())...)
-	b.ids = kernel.Resize(b.ids, entries.Len())
-	used := b.used
-	ids := b.ids
-	n := 0
-	for _, id := range e.ids {
-		used[id] = 1
-	}
-	for id, isUsed := range used {
-		ids[n] = uint32(id)
-		n += int(isUsed)
-	}
-	var x extremes
-	for _, id := range ids[:n] {
-		x.add(entries.At(int(id)))
-	}
-	e.addCutBounds(p, x.low, x.high)
+	low, high := e.bounds.ranks.extremesOf(e.ids, entries)
+	e.addCutBounds(p, low, high)
 	return nil
 }
 

@@ -71,9 +71,14 @@ func (t *table) grow(n int) bool {
 	if !crowds(n, len(t.slots)) {
 		return false
 	}
+	// Growing fourfold saves work, until the table would take much of the second-level cache.
+	const slowBits = 16
 	bits := 64 - t.shift
 	for crowds(n, 1<<bits) {
-		bits += 2
+		if bits < slowBits {
+			bits++
+		}
+		bits++
 	}
 	t.resize(bits)
 	return true

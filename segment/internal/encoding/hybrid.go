@@ -18,7 +18,7 @@ func AppendHybrid(dst []byte, src []uint32, width uint) []byte {
 	// src[pending:i] is yet to be packed. It grows by whole groups of eight, since only the last
 	// group of all may be padded.
 	pending := 0
-	for i := nextUniform(src, 0); i < len(src); i = nextUniform(src, i) {
+	for i := kernel.FirstUniform(src); i < len(src); i += kernel.FirstUniform(src[i:]) {
 		if n := runLength(src[i:]); i+n < len(src) && n*int(width) < minRunBits {
 			i += n &^ 7
 			continue
@@ -40,17 +40,6 @@ func AppendHybrid(dst []byte, src []uint32, width uint) []byte {
 		pending = i
 	}
 	return appendPacked(dst, src[pending:], width)
-}
-
-// nextUniform returns the first of i, i+8 and so on at which eight equal values
-// start, or len(src).
-func nextUniform(src []uint32, i int) int {
-	for pairs := kernel.Cast[uint64](src[i:]); len(pairs) >= 4; pairs, i = pairs[4:], i+8 {
-		if p := pairs[0]; (p^pairs[1])|(p^pairs[2])|(p^pairs[3]) == 0 && uint32(p) == uint32(p>>32) {
-			return i
-		}
-	}
-	return len(src)
 }
 
 // runLength returns how many values at the front of src equal the first.

@@ -105,6 +105,25 @@ done:
 	VZEROUPPER
 	RET
 
+TEXT ·passMixed(SB), NOSPLIT, $0-32
+	MOVQ src_base+0(FP), SI
+	MOVQ src_len+8(FP), CX
+	XORL BX, BX
+
+loop:
+	VPBROADCASTD (SI)(BX*4), Y0
+	VPXOR        (SI)(BX*4), Y0, Y0
+	VPTEST       Y0, Y0
+	JZ           done
+	ADDQ         $8, BX
+	CMPQ         BX, CX
+	JB           loop
+
+done:
+	MOVQ BX, ret+24(FP)
+	VZEROUPPER
+	RET
+
 TEXT ·deltas32(SB), NOSPLIT, $0-28
 	MOVQ    dst+0(FP), DI
 	MOVQ    src+8(FP), SI

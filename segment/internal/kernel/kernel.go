@@ -114,6 +114,21 @@ func Gather[T Word](dst, table []T, ids []uint32) bool {
 	return true
 }
 
+// FirstUniform returns the first multiple of eight at which eight equal values start, or len(src).
+func FirstUniform(src []uint32) int {
+	passed := passMixedVector(src)
+	return passed + firstUniformScalar(src[passed:])
+}
+
+func firstUniformScalar(src []uint32) int {
+	for pairs, i := Cast[uint64](src), 0; len(pairs) >= 4; pairs, i = pairs[4:], i+8 {
+		if p := pairs[0]; (p^pairs[1])|(p^pairs[2])|(p^pairs[3]) == 0 && uint32(p) == uint32(p>>32) {
+			return i
+		}
+	}
+	return len(src)
+}
+
 // Deltas sets dst[i] to src[i+1]-src[i], wrapping, and returns the least of
 // them. dst is not empty.
 func Deltas[T Word](dst, src []T) T {

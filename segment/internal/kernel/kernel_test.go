@@ -68,6 +68,9 @@ func FuzzVectorAndScalarAgree(f *testing.F) {
 	f.Fuzz(func(t *testing.T, seed uint64, n, bits, density uint8) {
 		narrow, mask := sample[int32](seed, int(n)+2, bits, density)
 		checkKernels(t, narrow, mask)
+		runs := make([]int32, len(narrow))
+		Expand(runs, narrow, mask)
+		require.Equal(t, firstUniformScalar(Cast[uint32](runs)), FirstUniform(Cast[uint32](runs)))
 		wide, mask := sample[int64](seed, int(n)+2, bits, density)
 		checkKernels(t, wide, mask)
 	})

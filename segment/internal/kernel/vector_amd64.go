@@ -81,6 +81,14 @@ func minMaxVector[T Word](src []T, float bool) (lo, hi T, ok bool) {
 	return T(lo64), T(hi64), true
 }
 
+// passMixedVector returns the values before the first group of eight equal ones, or before the last few.
+func passMixedVector(src []uint32) int {
+	if !vectorise(len(src)) {
+		return 0
+	}
+	return passMixed(src[:len(src)&^7])
+}
+
 func deltasVector[T Word](dst, src []T) (least T, ok bool) {
 	if !vectorise(len(dst)) {
 		return 0, false
@@ -132,6 +140,9 @@ func minMax32(src unsafe.Pointer, n int, flip int32) (lo, hi int32)
 
 //go:noescape
 func minMax64(src unsafe.Pointer, n int, flip int64) (lo, hi int64)
+
+//go:noescape
+func passMixed(src []uint32) int
 
 //go:noescape
 func deltas32(dst, src unsafe.Pointer, n int) int32

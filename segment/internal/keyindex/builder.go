@@ -12,6 +12,7 @@ import (
 	"github.com/cowseg/cowseg/internal/wire"
 	"github.com/cowseg/cowseg/segment/internal/bloom"
 	"github.com/cowseg/cowseg/segment/internal/container"
+	"github.com/cowseg/cowseg/segment/internal/kernel"
 )
 
 // filterBits for each key give about one false positive in 5,000. A load probes
@@ -29,6 +30,8 @@ type Builder struct {
 	count       int // over all row groups
 	first, last []byte
 	words       []uint64 // each key's hash, or the key itself if it is an integer
+	// consecutive takes the place of words for as long as the row group's keys are consecutive integers.
+	consecutive int
 	fences      []byte
 }
 
@@ -45,11 +48,19 @@ func NewBuilder(types []column.Type) Builder {
 }
 
 // Len returns the keys added since the last Write.
-func (b *Builder) Len() int { return len(b.words) }
+func (b *Builder) Len() int { return b.consecutive + len(b.words) }
 
+// extend returns room for the words of n more keys.
 func (b *Builder) extend(n int) []uint64 {
-	start := len(b.words)
-	b.words = bufpool.Grow(b.words, n)[:start+n]
+	start := b.Len()
+	b.words = bufpool.Grow(b.words, b.consecutive+n)[:start+n]
+	if b.consecutive > 0 {
+		first := number(b.first)
+		for i := range b.consecutive {
+			b.words[i] = first + uint64(i)
+		}
+		b.consecutive = 0
+	}
 	return b.words[start:]
 }
 
@@ -93,13 +104,12 @@ func (b *Builder) AddColumns(columns []column.View) error {
 		if columns[0].Type().Kind() != column.Uint64 {
 			sign = 1 << 63
 		}
-		words := b.extend(rows)
-		for i, v := range column.UnsafeValues[uint64](columns[0]) {
-			words[i] = v ^ sign
-		}
-		return b.addedNumbers(words)
+		return b.addIntegers(column.UnsafeValues[uint64](columns[0]), sign)
 	}
 	var batch [512][]byte // small enough to stay in the cache
+	if kind := columns[0].Type().Kind(); len(columns) == 1 && (kind == column.String || kind == column.Binary) {
+		return b.addStrings(columns[0], batch[:])
+	}
 	parts := make([]column.View, len(columns))
 	for first := 0; first < rows; first += len(batch) {
 		for i, c := range columns {
@@ -114,6 +124,57 @@ func (b *Builder) AddColumns(columns []column.View) error {
 		}
 	}
 	return nil
+}
+
+// addStrings is Add for a key of one column of strings, which are their own encoding. batch is scratch space.
+func (b *Builder) addStrings(keys column.View, batch [][]byte) error {
+	offsets := keys.UnsafeOffsets()
+	data := keys.UnsafeBytes()
+	for len(offsets) > 1 {
+		batch = batch[:min(len(batch), len(offsets)-1)]
+		for i := range batch {
+			batch[i] = data[offsets[i]:offsets[i+1]]
+		}
+		if err := b.Add(batch); err != nil {
+			return err
+		}
+		offsets = offsets[len(batch):]
+	}
+	return nil
+}
+
+// addIntegers is Add for the keys that are these values with the bits of sign flipped.
+func (b *Builder) addIntegers(values []uint64, sign uint64) error {
+	if len(values) == 0 {
+		return nil
+	}
+	first := values[0] ^ sign
+	last := values[len(values)-1] ^ sign
+	follows := first > number(b.last) && (b.Len() == 0 || first == number(b.last)+1) || b.count == 0
+	if len(b.words) == 0 && follows && first <= last && stepsByOne(kernel.Cast[int64](values)) {
+		b.consecutive += len(values)
+		var key [8]byte
+		b.added(len(values), func(i int) []byte { return b.encode(&key, first+uint64(i)) })
+		return nil
+	}
+	words := b.extend(len(values))
+	for i, v := range values {
+		words[i] = v ^ sign
+	}
+	return b.addedNumbers(words)
+}
+
+// stepsByOne reports whether each value is one more than the one before, wrapping.
+func stepsByOne(values []int64) bool {
+	var scratch [512]int64
+	for len(values) > 1 {
+		steps := scratch[:min(len(scratch), len(values)-1)]
+		if kernel.Deltas(steps, values) != 1 || kernel.Rebase(steps, 1) != 0 {
+			return false
+		}
+		values = values[len(steps):]
+	}
+	return true
 }
 
 // addedNumbers is added for integer keys, whose order it checks first.
@@ -140,7 +201,7 @@ func (b *Builder) added(n int, key func(i int) []byte) {
 	if n == 0 {
 		return
 	}
-	start := len(b.words) - n
+	start := b.Len() - n
 	if start == 0 {
 		b.first = bytes.Clone(key(0))
 	}
@@ -164,7 +225,7 @@ func (b *Builder) WriteFilter(s *container.Sink) container.KeyIndex {
 	defer b.Release()
 	index := container.KeyIndex{Min: b.first, Max: bytes.Clone(b.last)}
 	if b.width > 0 {
-		if number(b.last)-number(b.first) == uint64(len(b.words)-1) { // consecutive, so no filter
+		if number(b.last)-number(b.first) == uint64(b.Len()-1) { // consecutive, so no filter
 			return index
 		}
 		var key [8]byte
@@ -184,5 +245,6 @@ func (b *Builder) WriteFilter(s *container.Sink) container.KeyIndex {
 func (b *Builder) Release() {
 	bufpool.Put(b.words)
 	b.words = nil
+	b.consecutive = 0
 	b.fences = b.fences[:0]
 }
