@@ -22,6 +22,7 @@ func measures() []measure {
 		{"operators", "loops through the safe accessors against the Unsafe slices; sharing a block", 1, measureOperators},
 		{"scan/ordered", "overlapping segments in key order, against Pebble's iterator", 2, measureOrdered},
 		{"flush/cores", "a load of new keys on two cores against one", 2, measureCores},
+		{"flush/serial", "the work of a load that only one goroutine can do, and the speed-up that it allows", 2, measureSerialWork},
 		{"flush/binlog/tmpfs", "a load of new keys with each binlog against none", 2, measureBinlog},
 		{"flush/heap", "heap allocated in a steady flush", 2, measureHeap},
 		{"changes", "the change scanner's rows a second", 2, measureChanges},
