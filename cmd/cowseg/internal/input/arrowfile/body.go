@@ -18,6 +18,7 @@ type body struct {
 	data     []byte
 	decoded  int64          // its bytes once decompressed
 	scratch  *unpack.Mapped // nil if data is on the heap
+	credit   int64          // the size that it may claim before its bytes have arrived; see readFull
 	releases []func()       // of the quota
 }
 
@@ -64,7 +65,7 @@ func (b *body) keep(memory *quota.Account, bytes int64) bool {
 // store reads the body as it was sent.
 func (b *body) store(r io.Reader, size int64, memory *quota.Account) (_ io.ReaderAt, err error) {
 	if size == 0 || b.keep(memory, size) {
-		b.data, err = readFull(r, size)
+		b.data, err = readFull(r, size, b.credit)
 		return bytes.NewReader(b.data), err
 	}
 	b.scratch, err = unpack.NewMapped()

@@ -30,12 +30,12 @@ func streamFraming(r io.Reader) framing {
 
 // readMetadata reads the length of a message's metadata, and then that.
 func readMetadata(r io.Reader) ([]byte, error) {
-	word, err := readFull(r, 4)
+	word, err := readFull(r, 4, 0)
 	if len(word) == 0 && errors.Is(err, errCutShort) {
 		return nil, io.EOF // the end marker is optional
 	}
 	if err == nil && string(word) == "\xff\xff\xff\xff" {
-		word, err = readFull(r, 4)
+		word, err = readFull(r, 4, 0)
 	}
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func readMetadata(r io.Reader) ([]byte, error) {
 	if size == 0 {
 		return nil, io.EOF
 	}
-	return readFull(r, int64(size))
+	return readFull(r, int64(size), 0)
 }
 
 // fileFraming gives the messages of a file in the order of a stream: the footer's schema, its
@@ -56,7 +56,7 @@ func fileFraming(r *io.SectionReader) (_ framing, batches int, err error) {
 		return nil, 0, errCutShort
 	}
 	size := int64(binary.LittleEndian.Uint32(tail[:]))
-	data, err := readFull(io.NewSectionReader(r, max(0, r.Size()-10-size), size), size)
+	data, err := readFull(io.NewSectionReader(r, max(0, r.Size()-10-size), size), size, 0)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -87,14 +87,17 @@ func fileFraming(r *io.SectionReader) (_ framing, batches int, err error) {
 	}, batches, nil
 }
 
-// readFull takes memory as the bytes arrive, not as size promises.
-func readFull(r io.Reader, size int64) ([]byte, error) {
+// readFull takes memory as the bytes arrive, not as size promises, unless that is at most credit.
+func readFull(r io.Reader, size, credit int64) ([]byte, error) {
 	if size < 0 || size > math.MaxInt {
 		return nil, errDamaged
 	}
 	if file, ok := r.(*io.SectionReader); ok && size == file.Size() { // its bytes are known to be there
+		credit = size
+	}
+	if size <= credit {
 		data := make([]byte, size)
-		if n, _, err := unpack.Fill(file, data); err != nil || n == len(data) {
+		if n, _, err := unpack.Fill(r, data); err != nil || n == len(data) {
 			return data, err
 		}
 		return nil, errCutShort
@@ -117,6 +120,7 @@ type messages struct {
 	batch        *body
 	dictionaries map[int64][]*body // each with its deltas
 	decoded      int64             // bytes of all those, once decompressed
+	largestBody  int64             // that has arrived
 }
 
 func (*messages) Retain()  {}
@@ -142,7 +146,7 @@ func (m *messages) Message() (*ipc.Message, error) {
 	}
 
 	// The body is noted before it is read, so that close frees it whatever happens.
-	b := new(body)
+	b := &body{credit: 2 * m.largestBody}
 	if h.kind == headerDictionary {
 		m.dictionaries[h.dictionary] = append(m.dictionaries[h.dictionary], b)
 	} else {
@@ -153,6 +157,7 @@ func (m *messages) Message() (*ipc.Message, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.largestBody = max(m.largestBody, h.bodySize)
 	return ipc.NewMessage(memory.NewBufferBytes(meta), memory.NewBufferBytes(b.data)), nil
 }
 
