@@ -9,6 +9,8 @@ import (
 
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
+	"github.com/cowseg/cowseg/internal/keycodec"
+	"github.com/cowseg/cowseg/internal/limits"
 	"github.com/cowseg/cowseg/segment"
 )
 
@@ -136,14 +138,14 @@ func (w *Writer) gather(b block.View, ops []Op) error {
 	if err := w.admit(ops); err != nil {
 		return err
 	}
-	if err := w.checkOrder(b); err != nil {
-		return err
-	}
 	images, err := w.images(b)
 	if err != nil {
 		return err
 	}
 	defer images.Release()
+	if err := w.checkOrder(images.View()); err != nil {
+		return err
+	}
 	for from := 0; from < len(ops); {
 		to := min(len(ops), from+w.groupRows-len(w.gatheredOps))
 		part := images.View().Slice(from, to)
@@ -178,18 +180,24 @@ func (w *Writer) images(b block.View) (*block.Block, error) {
 	return keys.View().Conform(w.schema)
 }
 
-// checkOrder checks that the keys of b rise, from the last key written in this half.
-func (w *Writer) checkOrder(b block.View) error {
-	if len(w.schema.Key()) == 0 {
+// checkOrder checks that the keys of some images rise, from the last key written in this half.
+func (w *Writer) checkOrder(images block.View) error {
+	var columns []column.View
+	for _, col := range w.schema.Key() {
+		columns = append(columns, images.Column(col))
+	}
+	if columns == nil {
 		return nil
 	}
-	keys, err := w.schema.EncodeKeys(b)
-	if err != nil {
-		return err
-	}
+	var keys keycodec.Keys
+	defer keys.Free()
+	keys.Append(columns)
+	longest := 0
 	last := w.lastKey
 	seen := w.lastKey != nil
-	for row, key := range keys {
+	for row := range keys.Len() {
+		key := keys.At(row)
+		longest = max(longest, len(key))
 		if seen && bytes.Compare(last, key) >= 0 {
 			return fmt.Errorf("row %d is out of order: keys must rise within each half of a change file", row)
 		}
@@ -197,6 +205,10 @@ func (w *Writer) checkOrder(b block.View) error {
 		seen = true
 	}
 	w.lastKey = append([]byte{}, last...) // not nil, even for an empty key
+	if longest > limits.KeyBytes { // which may be only for its escapes, so the schema is to judge
+		_, err := w.schema.EncodeKeys(images)
+		return err
+	}
 	return nil
 }
 

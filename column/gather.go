@@ -52,7 +52,7 @@ func mapWindows[T any](sources []window, f func(window) T) []T {
 func (n *node) gatherFixed(sources []window, picks []Pick) {
 	width := n.typ.Width()
 	dst := n.values.extend(len(picks) * width)
-	warm(sources, len(picks), window.raw)
+	warm(sources, picks, window.raw)
 	switch width {
 	case 1:
 		gatherValues[uint8](dst, sources, picks)
@@ -100,7 +100,7 @@ func gatherBits(dst []byte, sources []window, picks []Pick, bitsOf func(window) 
 
 	// Lay the bitmaps end to end, so that a pick costs two loads and no branch. From here on
 	// starts counts bits, not bytes.
-	joined := bufpool.Get[byte](size)
+	joined := bufpool.Get[byte](size + 7) // so that the last word is whole
 	defer bufpool.Put(joined)
 	for i, w := range sources {
 		bits, at := w.bits(bitsOf(w))
@@ -110,13 +110,21 @@ func gatherBits(dst []byte, sources []window, picks []Pick, bitsOf func(window) 
 		}
 		starts[i] = 8*starts[i] + at
 	}
+	pickBits(dst, cast[uint64](joined), starts, picks)
+}
+
+// pickBits sets bit i of dst to the bit of words that lies picks[i].Row after the start of its source.
+func pickBits(dst []byte, words []uint64, starts []int, picks []Pick) {
 	bit := func(p Pick) byte {
 		at := uint(starts[p.Source]) + uint(p.Row)
-		return joined[at>>3] >> (at & 7) & 1
+		if words[at/64]&(1<<(at%64)) != 0 { // which compiles to no branch
+			return 1
+		}
+		return 0
 	}
 	for ; len(picks) >= 8; picks, dst = picks[8:], dst[1:] {
-		dst[0] = bit(picks[0]) | bit(picks[1])<<1 | bit(picks[2])<<2 | bit(picks[3])<<3 |
-			bit(picks[4])<<4 | bit(picks[5])<<5 | bit(picks[6])<<6 | bit(picks[7])<<7
+		dst[0] = bit(picks[0]) + 2*bit(picks[1]) + 4*(bit(picks[2])+2*bit(picks[3])) +
+			16*(bit(picks[4])+2*bit(picks[5])+4*(bit(picks[6])+2*bit(picks[7])))
 	}
 	for i, p := range picks {
 		bitmap.Set(dst, i, bit(p) != 0)
@@ -126,7 +134,7 @@ func gatherBits(dst []byte, sources []window, picks []Pick, bitsOf func(window) 
 // warm reads a byte of each cache line of the sources, in order, if the picks will touch
 // most of them. The processor prefetches that; it cannot foresee the picks, and would wait
 // for memory at each.
-func warm(sources []window, picks int, bytesOf func(window) []byte) {
+func warm(sources []window, picks []Pick, bytesOf func(window) []byte) {
 	const (
 		line  = 64
 		cache = 16 << 20 // more than this would be evicted before the picks came to it
@@ -136,7 +144,7 @@ func warm(sources []window, picks int, bytesOf func(window) []byte) {
 		rows += w.n
 		size += len(bytesOf(w))
 	}
-	if picks < rows/8 || size > cache {
+	if len(picks) < rows/8 || size > cache || seemAscending(picks) {
 		return
 	}
 	var sum byte
@@ -149,11 +157,22 @@ func warm(sources []window, picks int, bytesOf func(window) []byte) {
 	runtime.KeepAlive(sum) // or the compiler would drop the reads
 }
 
+// seemAscending samples picks to see whether they follow the memory of the sources, and so need no warming.
+func seemAscending(picks []Pick) bool {
+	const samples = 16
+	for i := 1; i < len(picks); i += 1 + len(picks)/samples {
+		if a, b := picks[i-1], picks[i]; b.Source < a.Source || b.Source == a.Source && b.Row < a.Row {
+			return false
+		}
+	}
+	return true
+}
+
 // gatherEnds writes the offsets of the picked rows to n, and where each row
 // starts in its source to starts.
 func (n *node) gatherEnds(starts []int32, sources []window, picks []Pick) (total int, err error) {
 	bounds := mapWindows(sources, window.bounds)
-	warm(sources, len(picks), func(w window) []byte { return w.offsets.data[offsetBytes*w.at:][:offsetBytes*w.n] })
+	warm(sources, picks, func(w window) []byte { return w.offsets.data[offsetBytes*w.at:][:offsetBytes*w.n] })
 	ends := n.addEnds(len(picks))[:len(picks)]
 	for i, p := range picks {
 		pair := bounds[p.Source][p.Row:][:2]
@@ -174,7 +193,7 @@ func (n *node) gatherBytes(sources []window, picks []Pick) error {
 	if err != nil {
 		return err
 	}
-	warm(sources, len(picks), window.raw)
+	warm(sources, picks, window.raw)
 	data := mapWindows(sources, func(w window) []byte { return w.values.data })
 	dst := n.values.extend(total + short)
 	ends := n.ends()[1:]

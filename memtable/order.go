@@ -114,10 +114,13 @@ func (s *Sorted) reorder(c crew, items []item) {
 	})
 	bufpool.Put(s.rows.picks)
 	s.rows.picks = picks
-	if !keys.AreNumbers() {
-		keys.Reorder(order)
+	each := func(rows int, job func(from, to int)) {
+		c.eachPart(rows, func(_, from, to int) { job(from, to) })
 	}
-	s.rows.sequences.Reorder(order)
+	if !keys.AreNumbers() {
+		keys.Reorder(order, each)
+	}
+	s.rows.sequences.Reorder(order, each)
 	s.reorderPartial(order)
 }
 

@@ -1,6 +1,9 @@
 package blocklist
 
 import (
+	"math/bits"
+	"sync"
+
 	"github.com/cowseg/cowseg/block"
 	"github.com/cowseg/cowseg/column"
 	"github.com/cowseg/cowseg/internal/bufpool"
@@ -16,8 +19,11 @@ type Selection struct {
 	picks     []column.Pick
 	stretches []block.View // in place of picks
 
-	// If the rows are gathered in two steps, picks are ordered by block, and final picks among those.
-	final []column.Pick
+	// Scattered rows are gathered in two steps, which the first reader plans: picks then ascend, and
+	// final picks among those.
+	scattered bool
+	planned   sync.Once
+	final     []column.Pick
 }
 
 // Select returns the picked rows of a sealed list, of which there is at least one. It
@@ -31,9 +37,7 @@ func (l *List) Select(picks []column.Pick) *Selection {
 		}
 	}
 	if breaks > len(picks)/shareRows {
-		if l.rows > maxScatteredRows && len(picks) < l.rows/2 && len(picks) > len(l.parts) {
-			sel.orderByBlock()
-		}
+		sel.scattered = l.rows > maxScatteredRows && len(picks) < l.rows/2 && len(picks) > l.rows/64
 		return sel
 	}
 	for from, to := 0, 1; from < len(picks); to++ {
@@ -52,23 +56,44 @@ func (l *List) Select(picks []column.Pick) *Selection {
 // table of them.
 const maxScatteredRows = 1 << 19
 
-// orderByBlock has columns gathered in two steps: one block after the other, and then, within the
-// cache, into the order that was asked for. That copies twice, but waits for memory far less.
-func (sel *Selection) orderByBlock() {
-	next := make([]uint32, len(sel.parts)+1)
+// planTwoSteps has columns gathered in two steps: as the rows lie in memory, which the processor can
+// prefetch, and then, within the cache, into the order that was asked for. That copies twice, but
+// waits for memory far less.
+func (sel *Selection) planTwoSteps() {
+	if !sel.scattered {
+		return
+	}
+	// Mark the picked rows in a bitmap, in which each block starts a word.
+	firstWords := make([]uint32, len(sel.parts)+1)
+	for i, part := range sel.parts {
+		firstWords[i+1] = firstWords[i] + uint32(part.Len()+63)/64
+	}
+	marks := bufpool.Get[uint64](int(firstWords[len(sel.parts)]))
+	defer bufpool.Put(marks)
+	clear(marks)
 	for _, p := range sel.picks {
-		next[p.Source+1]++
+		marks[firstWords[p.Source]+p.Row/64] |= 1 << (p.Row % 64)
 	}
-	for part := range sel.parts {
-		next[part+1] += next[part]
-	}
+
+	// The first step takes the marked rows in turn.
 	sel.final = sel.picks
-	sel.picks = bufpool.Get[column.Pick](len(sel.final))
+	picks := bufpool.Get[column.Pick](len(sel.final))[:0]
+	markedBefore := bufpool.Get[uint32](len(marks))
+	defer bufpool.Put(markedBefore)
+	for source := range sel.parts {
+		for i, word := range marks[firstWords[source]:firstWords[source+1]] {
+			markedBefore[int(firstWords[source])+i] = uint32(len(picks))
+			for ; word != 0; word &= word - 1 {
+				picks = append(picks, column.Pick{Source: uint32(source), Row: uint32(64*i + bits.TrailingZeros64(word))})
+			}
+		}
+	}
+	sel.picks = picks
+
+	// The second finds each by the number of marks before it.
 	for i, p := range sel.final {
-		at := next[p.Source]
-		next[p.Source]++
-		sel.picks[at] = p
-		sel.final[i] = column.Pick{Row: at}
+		word := firstWords[p.Source] + p.Row/64
+		sel.final[i] = column.Pick{Row: markedBefore[word] + uint32(bits.OnesCount64(marks[word]&(1<<(p.Row%64)-1)))}
 	}
 }
 
@@ -84,15 +109,16 @@ func (sel *Selection) Column(i int) ([]*column.Column, error) {
 		}
 		return pieces, nil
 	}
+	sel.planned.Do(sel.planTwoSteps)
 	sources := make([]column.View, len(sel.parts))
 	for j, part := range sel.parts {
 		sources[j] = part.View().Column(i)
 	}
 	gathered, err := column.Gather(sources, sel.picks)
 	if err == nil && sel.final != nil {
-		byBlock := gathered
-		defer byBlock.Release()
-		gathered, err = column.Gather([]column.View{byBlock.View()}, sel.final)
+		ascending := gathered
+		defer ascending.Release()
+		gathered, err = column.Gather([]column.View{ascending.View()}, sel.final)
 	}
 	if err != nil {
 		return nil, err
@@ -105,6 +131,7 @@ func (sel *Selection) Block() (*block.Block, error) {
 	if sel.stretches != nil {
 		return block.Concat(sel.stretches...)
 	}
+	sel.planned.Do(sel.planTwoSteps)
 	sources := make([]block.View, len(sel.parts))
 	for j, part := range sel.parts {
 		sources[j] = part.View()

@@ -30,7 +30,7 @@ func TestRowsScatteredOverALargeListComeInTheOrderAskedFor(t *testing.T) {
 		require.NoError(t, err)
 	}
 	l.Seal()
-	picks := bufpool.Get[column.Pick](2000)
+	picks := bufpool.Get[column.Pick](maxScatteredRows / 50)
 	var want []testkit.Row
 	for i := range picks {
 		picks[i] = column.Pick{Source: uint32(r.IntN(blocks)), Row: uint32(r.IntN(blockRows))}
@@ -38,7 +38,7 @@ func TestRowsScatteredOverALargeListComeInTheOrderAskedFor(t *testing.T) {
 	}
 	sel := l.Select(picks)
 	defer sel.Release()
-	require.NotNil(t, sel.final, "it is gathered in two steps")
+	require.True(t, sel.scattered, "it is gathered in two steps")
 
 	whole, err := sel.Block()
 	require.NoError(t, err)

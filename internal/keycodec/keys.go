@@ -72,47 +72,59 @@ func (k *Keys) Slices(dst [][]byte) [][]byte {
 	return dst
 }
 
+// An EachPart cuts so many keys into parts, and calls job with the bounds of
+// each. It may make several calls at once, and returns when all have.
+type EachPart func(keys int, job func(from, to int))
+
 // Reorder makes key i what key order[i] was. order names every key once.
-func (k *Keys) Reorder(order []uint32) {
+func (k *Keys) Reorder(order []uint32, each EachPart) {
 	switch {
 	case k.Len() == 0:
 	case k.width > 0:
-		k.reorderFixed(order)
+		k.reorderFixed(order, each)
 	default:
-		k.reorderVarying(order)
+		k.reorderVarying(order, each)
 	}
 }
 
-func (k *Keys) reorderFixed(order []uint32) {
-	from := k.data
-	k.data = bufpool.Get[byte](len(from))
-	defer bufpool.Put(from)
-	for i, row := range order {
-		copy(k.data[i*k.width:][:k.width], from[int(row)*k.width:])
-	}
+func (k *Keys) reorderFixed(order []uint32, each EachPart) {
+	old := k.data
+	k.data = bufpool.Get[byte](len(old))
+	defer bufpool.Put(old)
+	each(len(order), func(from, to int) {
+		for i := from; i < to; i++ {
+			copy(k.data[i*k.width:][:k.width], old[int(order[i])*k.width:])
+		}
+	})
 }
 
-func (k *Keys) reorderVarying(order []uint32) {
-	// Two tight loops let the processor overlap their cache misses.
+func (k *Keys) reorderVarying(order []uint32, each EachPart) {
+	// Finding the keys and copying them are loops of their own, so that the processor can overlap their
+	// cache misses. In between, ends turns from their lengths into their sum.
 	starts := bufpool.Get[int](len(order))
 	ends := bufpool.Get[int](len(order))
 	defer bufpool.Put(starts)
+	each(len(order), func(from, to int) {
+		for i := from; i < to; i++ {
+			start, end := k.bounds(int(order[i]))
+			starts[i] = start
+			ends[i] = end - start
+		}
+	})
 	total := 0
-	for i, from := range order {
-		start, end := k.bounds(int(from))
-		total += end - start
-		starts[i] = start
+	for i, length := range ends {
+		total += length
 		ends[i] = total
 	}
-	data := bufpool.Get[byte](total)
-	at := 0
-	for i, end := range ends {
-		at += copy(data[at:end], k.data[starts[i]:])
-	}
-	bufpool.Put(k.data)
-	bufpool.Put(k.ends)
-	k.data = data
+	old := *k
+	defer old.Free()
+	k.data = bufpool.Get[byte](total)
 	k.ends = ends
+	each(len(order), func(from, to int) {
+		for i := from; i < to; i++ {
+			copy(k.At(i), old.data[starts[i]:])
+		}
+	})
 }
 
 // Size returns the bytes of memory in use.
@@ -141,6 +153,10 @@ func (k *Keys) Append(cols []column.View) {
 	}
 
 	k.ends = bufpool.Grow(k.ends, rows)
+	if len(cols) == 1 {
+		k.appendStrings(cols[0])
+		return
+	}
 	pooled := k.data
 	for row := range rows {
 		for i := range parts {
@@ -151,6 +167,16 @@ func (k *Keys) Append(cols []column.View) {
 	if cap(k.data) != cap(pooled) { // escapes made the keys outgrow the reserved buffer
 		bufpool.Put(pooled)
 	}
+}
+
+// appendStrings writes keys that are one string each, and so themselves. There is room for them.
+func (k *Keys) appendStrings(c column.View) {
+	offsets := c.UnsafeOffsets()
+	shift := len(k.data) - int(offsets[0])
+	for _, end := range offsets[1:] {
+		k.ends = append(k.ends, int(end)+shift)
+	}
+	k.data = append(k.data, c.UnsafeBytes()[offsets[0]:offsets[c.Len()]]...)
 }
 
 // widthOf returns the size of a key of these parts, or 0 if that varies.

@@ -23,6 +23,7 @@ package mergeheap
 import (
 	"bytes"
 	"encoding/binary"
+	"math/bits"
 )
 
 // Heap orders sources by their keys, compared as bytes. Of sources at equal keys, the one
@@ -111,8 +112,14 @@ func (h *Heap) sink(e entry) {
 	entries := h.entries
 	at := 0
 	for child := 1; child < len(entries); child = 2*at + 1 {
-		if child+1 < len(entries) && h.less(entries[child+1], entries[child]) {
-			child++
+		if child+1 < len(entries) {
+			// Nothing foretells which child is the lesser, so unless their prefixes are equal this does not branch.
+			left, right := entries[child], entries[child+1]
+			_, rightIsLess := bits.Sub64(right.prefix, left.prefix, 0)
+			if left.prefix == right.prefix && h.less(right, left) {
+				rightIsLess = 1
+			}
+			child += int(rightIsLess)
 		}
 		if !h.less(entries[child], e) {
 			break
