@@ -15,6 +15,9 @@ const (
 	columnCopies = 4
 	// pickBytes is what a merge keeps for each row of a row group, apart from its values.
 	pickBytes = 24
+	// columnsAhead is how many columns for each worker may be encoded before they are written. More
+	// would only take memory that is out of the cache by then.
+	columnsAhead = 4
 )
 
 // pickedRows are rows that a merge has put in order and has yet to write.
@@ -232,14 +235,14 @@ func (g *mergeGroup) encodeAhead(ctx context.Context) error {
 	})
 }
 
-// windowStarts returns, for each column, the earliest column from which all up to it fit in memory together.
+// windowStarts returns, for each column, the earliest column from which all up to it may be held together.
 func (g *mergeGroup) windowStarts() []int {
 	starts := make([]int, len(g.size.columns))
 	first := 0
 	bytes := g.size.key
 	for col, size := range g.size.columns {
 		bytes += size
-		for first < col && bytes > g.columnBytes {
+		for first < col && (bytes > g.columnBytes || col-first > columnsAhead*g.opts.Workers) {
 			bytes -= g.size.columns[first]
 			first++
 		}
