@@ -36,7 +36,7 @@ func measureSerialWork(s *session) error {
 func (s *session) recordSerialWork(name string, d, kept *dataset) error {
 	pool := s.newPool(manyCores)
 	dir := s.inMemory()
-	var shares, speedUps []float64
+	var shares, speedUps, limits []float64
 	for round := range 1 + s.rounds { // the first only fills the pools of buffers
 		t, err := s.createTable(dir, table.Definition{Schema: d.schema()}, table.Options{Pool: pool})
 		if err != nil {
@@ -53,6 +53,7 @@ func (s *session) recordSerialWork(name string, d, kept *dataset) error {
 			work.Total.Round(time.Millisecond), work.Serial.Round(time.Millisecond), work.Caller.Round(time.Millisecond))
 		shares = append(shares, 100*work.Serial.Seconds()/work.Total.Seconds())
 		speedUps = append(speedUps, work.SpeedUp(manyCores))
+		limits = append(limits, work.Limit(manyCores))
 	}
 	of := report.Count(d.rows) + " rows of " + name
 	s.record(report.Figure{
@@ -60,9 +61,13 @@ func (s *session) recordSerialWork(name string, d, kept *dataset) error {
 		Ours: report.Reading{Name: report.Us, Value: median(shares[1:]), Rounds: s.rounds},
 	})
 	s.record(report.Figure{
-		Title: fmt.Sprintf("the speed-up that this allows on %d cores, an estimate", manyCores), Unit: "times",
+		Title: fmt.Sprintf("the speed-up that this allows on %d cores if the others idle meanwhile, an estimate", manyCores), Unit: "times",
 		Ours:   report.Reading{Name: report.Us, Value: median(speedUps[1:]), Rounds: s.rounds},
 		Target: report.Target{AtLeast: 10},
+	})
+	s.record(report.Figure{
+		Title: "the same if the others always have work, an estimate", Unit: "times",
+		Ours: report.Reading{Name: report.Us, Value: median(limits[1:]), Rounds: s.rounds},
 	})
 	return nil
 }

@@ -37,6 +37,11 @@ func (w Work) SpeedUp(cores int) float64 {
 	return w.Total.Seconds() / (w.Serial + (w.Total-w.Serial)/time.Duration(cores)).Seconds()
 }
 
+// Limit returns what so many cores would gain if the serial work always ran beside the rest.
+func (w Work) Limit(cores int) float64 {
+	return min(float64(cores), w.Total.Seconds()/w.Serial.Seconds())
+}
+
 type goroutine struct {
 	started  []*goroutine
 	from, to trace.Time // of its life, or of the load if it is the caller
