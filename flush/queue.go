@@ -105,7 +105,8 @@ func (w *Writer) writeFlush(t *sched.Task, f *flush) error {
 	var unplanned, written, copied atomic.Int64
 	unplanned.Store(int64(len(buckets)))
 
-	err := w.first.env.EachBucket(t, f.room, buckets, f.event.Bytes, w.overhead(), func(t *sched.Task, room *sched.Room, i int, rows run.Rows) error {
+	divided := run.Divided{Buckets: buckets, Bytes: f.event.Bytes, HasDeletes: f.hasDeletes}
+	err := w.first.env.EachBucket(t, f.room, divided, w.overhead(), func(t *sched.Task, room *sched.Room, i int, rows run.Rows) error {
 		tablet := Tablet{Partition: f.partition, Bucket: buckets[i].Number}
 		job := run.Flush{
 			Env:        w.first.envOf(tablet),

@@ -24,14 +24,22 @@ const (
 	leastStagedBytes = 1 << 20
 )
 
-// EachBucket calls write for each of the buckets of a memtable of so many bytes, for
-// several at once, with the bucket's place. Each task that does so needs taskBytes.
-func (e *Env) EachBucket(t *sched.Task, room *sched.Room, buckets []Bucket, bytes, taskBytes int64,
+// A Divided is a memtable that is sorted into its buckets.
+type Divided struct {
+	Buckets    []Bucket
+	Bytes      int64
+	HasDeletes bool
+}
+
+// EachBucket calls write for each of the buckets of m, for several at once, with the bucket's place.
+// Each task that does so needs taskBytes.
+func (e *Env) EachBucket(t *sched.Task, room *sched.Room, m Divided, taskBytes int64,
 	write func(t *sched.Task, room *sched.Room, i int, rows Rows) error,
 ) error {
+	buckets := m.Buckets
 	// The rows of a huge memtable might not fit the offsets of one column. A stage has one row for
 	// each key, which will not do for partial rows.
-	stages := bytes >= leastStagedBytes && bytes <= int64(limits.Offset()) && !e.Rules.PartialRows
+	stages := m.Bytes >= leastStagedBytes && m.Bytes <= int64(limits.Offset()) && !e.Rules.PartialRows
 	batchKeys := buckets[len(buckets)-1].to
 	if stages {
 		batchKeys = batchKeys/batchesPerMemtable + 1
@@ -41,7 +49,7 @@ func (e *Env) EachBucket(t *sched.Task, room *sched.Room, buckets []Bucket, byte
 		s := &stage{blocks: blocklist.New(e.Rules.Given)}
 		var err error
 		if stages && len(batch) > 1 {
-			err = s.fill(t, room, e.Rules.Given, batch, bytes/2)
+			err = s.fill(t, room, e.Rules.Given, batch, m)
 		}
 		if err == nil {
 			err = room.Each(t, len(batch), taskBytes, func(t *sched.Task, room *sched.Room, i int) error {
@@ -82,9 +90,9 @@ type stage struct {
 	places []uint32 // for each key from there, its row in the block; nil if nothing is staged
 }
 
-// fill gathers the winning rows of batch. It stages nothing if they prove to be over maxBytes,
-// as when the long rows of a memtable lie in few buckets.
-func (s *stage) fill(t *sched.Task, room *sched.Room, schema *block.Schema, batch []Bucket, maxBytes int64) error {
+// fill gathers the winning rows of batch. It stages nothing if they prove to be over half of m,
+// as when its long rows lie in few buckets.
+func (s *stage) fill(t *sched.Task, room *sched.Room, schema *block.Schema, batch []Bucket, m Divided) error {
 	all := batch[0].all
 	s.from = batch[0].from
 	places := make([]uint32, batch[len(batch)-1].to-s.from)
@@ -92,11 +100,14 @@ func (s *stage) fill(t *sched.Task, room *sched.Room, schema *block.Schema, batc
 	defer bufpool.Put(keys)
 	var steps []memtable.Step
 	for i := range places {
-		steps = all.AppendSteps(steps[:0], s.from+i)
-		if !steps[len(steps)-1].Delete {
-			places[i] = uint32(len(keys))
-			keys = append(keys, uint32(s.from+i))
+		if m.HasDeletes {
+			steps = all.AppendSteps(steps[:0], s.from+i)
+			if steps[len(steps)-1].Delete {
+				continue
+			}
 		}
+		places[i] = uint32(len(keys))
+		keys = append(keys, uint32(s.from+i))
 	}
 	if len(keys) == 0 {
 		return nil
@@ -106,7 +117,7 @@ func (s *stage) fill(t *sched.Task, room *sched.Room, schema *block.Schema, batc
 		return err
 	}
 	defer rows.Release()
-	gathered, err := gatherColumns(t, room, schema, rows, maxBytes)
+	gathered, err := gatherColumns(t, room, schema, rows, m.Bytes/2)
 	if gathered == nil {
 		return err
 	}
