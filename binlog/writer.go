@@ -205,7 +205,7 @@ func (w *Writer) checkOrder(images block.View) error {
 		seen = true
 	}
 	w.lastKey = append([]byte{}, last...) // not nil, even for an empty key
-	if longest > limits.KeyBytes { // which may be only for its escapes, so the schema is to judge
+	if longest > limits.KeyBytes {        // which may be only for its escapes, so the schema is to judge
 		_, err := w.schema.EncodeKeys(images)
 		return err
 	}

@@ -48,7 +48,8 @@ type table struct {
 	shift uint     // a hash's slot is hash>>shift
 
 	missed [stripLen]uint32 // positions in the strip at hand
-	vectorScratch
+
+	vectorScratch //nolint:unused // only assembly uses it
 }
 
 // resize empties the table and gives it 1<<bits slots.

@@ -20,6 +20,8 @@ const (
 )
 
 // vectorScratch holds a strip between the passes of a kernel.
+//
+//nolint:unused // only assembly uses it
 type vectorScratch struct {
 	firstSlots [stripLen]uint32
 	wanted     [stripLen]key // by halves of a group: the low words, and then the high ones
