@@ -33,10 +33,15 @@ import (
 var releasedAt = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func openReleased(t *testing.T, name string) *table.Table {
+	return openCopy(t, filepath.Join("testdata/v1", name), releasedAt.Add(time.Hour))
+}
+
+// openCopy opens a copy of the table in a folder, under a clock that stands still.
+func openCopy(t *testing.T, folder string, now time.Time) *table.Table {
 	testkit.NoLeaks(t)
 	dir := t.TempDir()
-	require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata/v1", name))))
-	tbl, err := table.Open(t.Context(), storage.NewLocal(dir), table.Options{Now: func() time.Time { return releasedAt.Add(time.Hour) }})
+	require.NoError(t, os.CopyFS(dir, os.DirFS(folder)))
+	tbl, err := table.Open(t.Context(), storage.NewLocal(dir), table.Options{Now: func() time.Time { return now }})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, tbl.Close()) })
 	return tbl
@@ -62,7 +67,11 @@ func rowsAt(t *testing.T, tbl *table.Table, version int64, filters ...segment.Fi
 }
 
 func changesFrom(t *testing.T, tbl *table.Table, from table.Position) string {
-	s := table.NewScanner(table.ScannerOptions{})
+	return changesWith(t, tbl, from, table.ScannerOptions{})
+}
+
+func changesWith(t *testing.T, tbl *table.Table, from table.Position, options table.ScannerOptions) string {
+	s := table.NewScanner(options)
 	defer s.Close()
 	require.NoError(t, s.Add(t.Context(), "released", tbl, from))
 	var out strings.Builder
