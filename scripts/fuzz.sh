@@ -5,5 +5,6 @@ cd "$(dirname "$0")/.."
 
 grep -rEo --include='*_test.go' '^func Fuzz\w+' . | sort | while IFS=: read -r file found; do
 	echo "== $(dirname "$file") ${found#func }"
-	go test -tags invariants -run '^$' -fuzz "^${found#func }\$" -fuzztime "$1" "$(dirname "$file")"
+	# By default, shrinking each new input may take a minute of that time.
+	go test -tags invariants -run '^$' -fuzz "^${found#func }\$" -fuzztime "$1" -fuzzminimizetime 2s "$(dirname "$file")"
 done
