@@ -141,6 +141,19 @@ func TestIntegersThatFillTheirRangeComeBackWhateverFollows(t *testing.T) {
 	require.Equal(t, []string{"RLE_DICTIONARY"}, columns[1].Encodings)
 }
 
+// A rewrite copies pages into a file that may have other indexes.
+func TestPagesDoNotDependOnABloomFilter(t *testing.T) {
+	testkit.NoLeaks(t)
+	nearlyDense := []int{0, 1, 2, 3, 4, 5, 6, 8, 9, 10, 11, 12, 13, 14, 15}
+	r := rand.New(rand.NewPCG(1, 0))
+	rows := generate(5000, func(int) row { return row{integer(nearlyDense[r.IntN(len(nearlyDense))])} })
+	b := testkit.Block(t, testkit.Schema(t, "v int32"), rows...)
+	without := write(t, segment.Options{}, b)
+	with := write(t, segment.Options{Blooms: []string{"v"}}, b)
+	pages := open(t, without).Describe().Columns[0].Bytes
+	require.True(t, bytes.Equal(without[:pages], with[:pages]))
+}
+
 func TestKeysMustAscendUnlessTheFileIsUnordered(t *testing.T) {
 	testkit.NoLeaks(t)
 	schema := testkit.Schema(t, "k int32", "k")

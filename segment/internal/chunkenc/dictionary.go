@@ -60,8 +60,9 @@ func (e *encoder) expectedValues(p *shred.Page, seen int) int {
 // every integer between the page's bounds, it makes all of them the dictionary, and encodes the page
 // again. An id is then a subtraction away. Like any other, the dictionary can still grow.
 func spanIfDense[T kernel.Word](e *encoder, p *shred.Page, dict *dictionary.Words[T]) {
-	// A Bloom filter is built from the entries, so it would pass those that no row has.
-	if e.leaf.Float() || e.Bloom || e.row+p.Rows == e.rows {
+	// A Bloom filter then also passes the few entries that no row has. That is no reason to do otherwise
+	// for it: a rewrite copies pages, so they must not depend on the indexes.
+	if e.leaf.Float() || e.row+p.Rows == e.rows {
 		return
 	}
 	values := kernel.Cast[T](p.Words)
