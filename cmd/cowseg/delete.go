@@ -54,13 +54,14 @@ removes them. To delete by a list of keys, use load --delete.`,
 		if err != nil {
 			return err
 		}
-		opts.Filters, err = rows.filters(s.Schema())
+		schema := s.Schema()
 		s.Close()
+		opts.Filters, err = rows.filters(schema)
 		if err != nil {
 			return err
 		}
 		for i, filter := range opts.Filters {
-			if err := requireOffset(s.Schema().Field(s.Schema().Index(filter.Column)), rows.where[i]); err != nil {
+			if err := requireOffset(schema.Field(schema.Index(filter.Column)), rows.where[i]); err != nil {
 				return err
 			}
 		}

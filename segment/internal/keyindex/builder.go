@@ -107,9 +107,6 @@ func (b *Builder) AddColumns(columns []column.View) error {
 		return b.addIntegers(column.UnsafeValues[uint64](columns[0]), sign)
 	}
 	var batch [512][]byte // small enough to stay in the cache
-	if kind := columns[0].Type().Kind(); len(columns) == 1 && (kind == column.String || kind == column.Binary) {
-		return b.addStrings(columns[0], batch[:])
-	}
 	parts := make([]column.View, len(columns))
 	for first := 0; first < rows; first += len(batch) {
 		for i, c := range columns {
@@ -122,23 +119,6 @@ func (b *Builder) AddColumns(columns []column.View) error {
 		if err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// addStrings is Add for a key of one column of strings, which are their own encoding. batch is scratch space.
-func (b *Builder) addStrings(keys column.View, batch [][]byte) error {
-	offsets := keys.UnsafeOffsets()
-	data := keys.UnsafeBytes()
-	for len(offsets) > 1 {
-		batch = batch[:min(len(batch), len(offsets)-1)]
-		for i := range batch {
-			batch[i] = data[offsets[i]:offsets[i+1]]
-		}
-		if err := b.Add(batch); err != nil {
-			return err
-		}
-		offsets = offsets[len(batch):]
 	}
 	return nil
 }
