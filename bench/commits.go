@@ -155,7 +155,7 @@ func (s *session) recordCommits(commits []smallCommit) {
 		first := value(commits[:n])
 		last := value(commits[len(commits)-n:])
 		s.record(report.Figure{
-			Title: title, Unit: unit, Ratio: last / first, Target: target,
+			Title: title, Unit: unit, Target: target,
 			Ours:     report.Reading{Name: "last " + report.Count(n), Value: last, Rounds: 1},
 			Baseline: report.Reading{Name: "first " + report.Count(n), Value: first, Rounds: 1},
 		})

@@ -43,7 +43,7 @@ func measureCommitsBySegments(s *session) error {
 		return err
 	}
 	title := fmt.Sprintf("a commit of %d rows among a hundred times the segments, checkpoints included", rowsPerCommit)
-	s.record(timesAsLong(title, "ms", 1e3/float64(commits), 2, field[0], field[1]))
+	s.record(cost{title: title, unit: "ms", perSecond: 1e3 / float64(commits), atMost: 2}.figure(field[0], field[1]))
 	return errors.Join(checks[0](), checks[1]())
 }
 

@@ -36,7 +36,7 @@ func measureDropMonth(s *session) error {
 		return err
 	}
 	title := fmt.Sprintf("dropping a month of %s rows, one of %d", report.Count(m.rowsPerMonth), tabletMonths)
-	s.record(timesAsLong(title, "ms", 1e3, 1.5, drop, small))
+	s.record(milliseconds(title, 1.5).figure(drop, small))
 	return m.check()
 }
 

@@ -90,11 +90,7 @@ func measureGets(s *session) error {
 
 // compare records the time of one get.
 func (g getRace) compare(title string, ours, baseline *contender, atMost float64) {
-	f := timeTaken(title, ours, baseline, atMost)
-	f.Unit = "µs"
-	f.Ours.Value *= 1000 / float64(g.gets)
-	f.Baseline.Value *= 1000 / float64(g.gets)
-	g.record(f)
+	g.record(cost{title: title, unit: "µs", perSecond: 1e6 / float64(g.gets), atMost: atMost}.figure(ours, baseline))
 }
 
 // snapshotOf loads these columns of wide107 into a new table, in so many loads.

@@ -74,13 +74,11 @@ func measureGroups(s *session) error {
 }
 
 func latencyFigure(title string, percent int, ours, rival *callTaker) report.Figure {
-	f := report.Figure{
+	return report.Figure{
 		Title: title, Unit: "ms",
 		Ours:     ours.reading(percentile(ours.latencies, percent)),
 		Baseline: rival.reading(percentile(rival.latencies, percent)),
 	}
-	f.Ratio = f.Ours.Value / f.Baseline.Value
-	return f
 }
 
 // ourCallTaker gives each round a new table, for which open returns the way to make a call.

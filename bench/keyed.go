@@ -164,7 +164,6 @@ func bytesStored(title string, ours, baseline *contender, atMost float64) report
 		Unit:     "MB",
 		Ours:     report.Reading{Name: ours.name, Value: float64(ours.bytes()) / 1e6},
 		Baseline: report.Reading{Name: baseline.name, Value: float64(baseline.bytes()) / 1e6},
-		Ratio:    float64(ours.bytes()) / float64(baseline.bytes()),
 		Target:   report.Target{AtMost: atMost},
 	}
 }

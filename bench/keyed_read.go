@@ -31,8 +31,8 @@ func (s *session) measureReadBack(engines []*keyedEngine, sizes ...int) error {
 				return err
 			}
 			changes := fmt.Sprintf("the changes of %s rows, %s", report.Count(n), reader.name)
-			s.record(timeTaken("write and read "+changes, linked, full, reader.atMost))
-			s.record(timeTaken("only read "+changes, linkedReads, fullReads, 0))
+			s.record(milliseconds("write and read "+changes, reader.atMost).figure(linked, full))
+			s.record(milliseconds("only read "+changes, 0).figure(linkedReads, fullReads))
 		}
 	}
 	return nil
@@ -113,17 +113,4 @@ func (t *tally) addAs(schema *block.Schema, rows block.View) error {
 	defer projected.Release()
 	t.add(projected.View())
 	return nil
-}
-
-// timeTaken compares how long two contenders took.
-func timeTaken(title string, ours, baseline *contender, atMost float64) report.Figure {
-	milliseconds := func(c *contender) report.Reading { return c.reading(1000 * median(c.seconds())) }
-	return report.Figure{
-		Title:    title,
-		Unit:     "ms",
-		Ours:     milliseconds(ours),
-		Baseline: milliseconds(baseline),
-		Ratio:    timeRatio(ours, baseline),
-		Target:   report.Target{AtMost: atMost},
-	}
 }

@@ -68,7 +68,7 @@ func (s *session) raceOperator(op operator) error {
 	if err := s.race(safe, unsafe); err != nil {
 		return err
 	}
-	s.record(costFigure("operator: "+op.title, passes*workload.BatchRows, safe, unsafe, 2))
+	s.record(perRow("operator: "+op.title, passes*workload.BatchRows, 2).figure(safe, unsafe))
 	return nil
 }
 

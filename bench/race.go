@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -133,51 +132,6 @@ func (c *contender) bytes() int64 { return c.laps[len(c.laps)-1].bytes }
 
 func (c *contender) reading(value float64) report.Reading {
 	return report.Reading{Name: c.name, Settings: c.settings, Value: value, Rounds: len(c.laps), Bytes: c.bytes()}
-}
-
-// bySpeed returns contenders with the fastest first.
-func bySpeed(contenders []*contender) []*contender {
-	return slices.SortedFunc(slices.Values(contenders), func(a, b *contender) int {
-		return cmp.Compare(median(a.seconds()), median(b.seconds()))
-	})
-}
-
-// timeRatio returns how many times as long a took as b: the median over their
-// pairs of turns or, if one left the race early, the ratio of their medians.
-func timeRatio(a, b *contender) float64 {
-	ratios := a.seconds()
-	others := b.seconds()
-	if len(ratios) != len(others) {
-		return median(ratios) / median(others)
-	}
-	for i := range ratios {
-		ratios[i] /= others[i]
-	}
-	return median(ratios)
-}
-
-// speed is a comparison of how fast contenders do the same work.
-type speed struct {
-	title   string
-	work    float64 // in a round, counted in what unit counts
-	unit    string  // such as "MB/s"
-	atLeast float64 // the target, if there is one
-}
-
-// figure compares ours with the fastest of rivals.
-func (sp speed) figure(ours *contender, rivals ...*contender) report.Figure {
-	rate := func(c *contender) report.Reading { return c.reading(sp.work / median(c.seconds())) }
-	f := report.Figure{Title: sp.title, Unit: sp.unit, Ours: rate(ours)}
-	for i, rival := range bySpeed(rivals) {
-		if i == 0 {
-			f.Baseline = rate(rival)
-			f.Ratio = timeRatio(rival, ours)
-			f.Target.AtLeast = sp.atLeast
-		} else {
-			f.Others = append(f.Others, rate(rival))
-		}
-	}
-	return f
 }
 
 func median(values []float64) float64 {

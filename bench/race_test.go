@@ -20,18 +20,24 @@ func scripted(name string, peer bool, turns *string, seconds ...time.Duration) *
 	}}
 }
 
-func TestTheRatioIsTheMedianOverPairsWithTheFastestPeer(t *testing.T) {
+func TestAFigureComparesMediansWithTheFastestPeerAndKeepsEachRoundsRatio(t *testing.T) {
 	s := &session{ctx: t.Context(), config: config{rounds: 3}}
 	var turns string
 	ours, slow, fast := scripted("o", false, &turns, 1, 2, 10), scripted("s", true, &turns, 50, 50, 50), scripted("f", true, &turns, 3, 8, 30)
 	require.NoError(t, s.race(ours, slow, fast))
 	assert.Equal(t, "osfosfosf", turns)
 
-	f := speed{work: 8, atLeast: 3.5}.figure(ours, slow, fast)
+	f := speed{work: 8, atLeast: 4.5}.figure(ours, slow, fast)
 	assert.Equal(t, "f", f.Baseline.Name)
 	assert.InDelta(t, 4, f.Ours.Value, 1e-9)
-	assert.InDelta(t, 3, f.Ratio, 1e-9, "the ratio of the medians would be 4")
+	assert.InDelta(t, 1, f.Baseline.Value, 1e-9)
+	assert.InDeltaSlice(t, []float64{3, 4, 3}, f.Pairs, 1e-9)
 	assert.False(t, f.Met())
+
+	f = milliseconds("", 0.25).figure(ours, fast)
+	assert.InDelta(t, 2000, f.Ours.Value, 1e-9)
+	assert.InDeltaSlice(t, []float64{1.0 / 3, 1.0 / 4, 1.0 / 3}, f.Pairs, 1e-9)
+	assert.True(t, f.Met())
 }
 
 func TestTheAllowanceSparesOnlySlowPeersAndLongRuns(t *testing.T) {

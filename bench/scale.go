@@ -65,7 +65,7 @@ func measureScale(s *session) error {
 		if err := errors.Join(s.warmUp(field...), s.race(field...)); err != nil {
 			return err
 		}
-		s.record(timesAsLong(title+", as the load left it", "ms", 1e3, 3, field[0], field[1]))
+		s.record(milliseconds(title+", as the load left it", 3).figure(field[0], field[1]))
 
 		// The same race again, from no laps, with both tables' segments in the page cache.
 		field[0].laps = nil
@@ -73,7 +73,7 @@ func measureScale(s *session) error {
 		if err := errors.Join(readAll(large.dir), readAll(small.dir), s.race(field...)); err != nil {
 			return err
 		}
-		s.record(timesAsLong(title+", warm cache", "ms", 1e3, 3, field[0], field[1]))
+		s.record(milliseconds(title+", warm cache", 3).figure(field[0], field[1]))
 	}
 	return errors.Join(checks[0](), checks[1]())
 }
@@ -112,7 +112,8 @@ func (s *session) loadAtScale(large, small *commandLoad) error {
 	if err := s.race(&small.contender, &large.contender); err != nil {
 		return err
 	}
-	s.record(timesAsLong("load of ten times the rows, --memory 512MiB", "s", 1, 12, &large.contender, &small.contender))
+	loading := cost{title: "load of ten times the rows, --memory 512MiB", unit: "s", perSecond: 1, atMost: 12}
+	s.record(loading.figure(&large.contender, &small.contender))
 	for _, l := range []*commandLoad{small, large} {
 		if l.peak > 0 {
 			s.record(report.Figure{
@@ -123,14 +124,6 @@ func (s *session) loadAtScale(large, small *commandLoad) error {
 		}
 	}
 	return nil
-}
-
-func timesAsLong(title, unit string, perSecond, atMost float64, large, small *contender) report.Figure {
-	return report.Figure{
-		Title: title, Unit: unit,
-		Ours: large.reading(perSecond * median(large.seconds())), Baseline: small.reading(perSecond * median(small.seconds())),
-		Ratio: timeRatio(large, small), Target: report.Target{AtMost: atMost},
-	}
 }
 
 func (s *session) commandLoad(files []arrowFile, flags ...string) *commandLoad {

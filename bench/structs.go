@@ -73,18 +73,9 @@ func raceStructLoads[T any](s *session, name string, d *dataset) error {
 		return err
 	}
 	for _, c := range []*contender{slice, singly} {
-		s.record(costFigure(fmt.Sprintf("load %s as %s", name, c.name), d.rows, c, ready, 1.5))
+		s.record(perRow(fmt.Sprintf("load %s as %s", name, c.name), d.rows, 1.5).figure(c, ready))
 	}
 	return nil
-}
-
-// costFigure compares the time that two contenders take for a row, so less is better.
-func costFigure(title string, rows int, ours, baseline *contender, atMost float64) report.Figure {
-	perRow := func(c *contender) report.Reading { return c.reading(1e9 * median(c.seconds()) / float64(rows)) }
-	return report.Figure{
-		Title: title, Unit: "ns a row", Ours: perRow(ours), Baseline: perRow(baseline),
-		Ratio: timeRatio(ours, baseline), Target: report.Target{AtMost: atMost},
-	}
 }
 
 // loadBy is a contender that has send give the rows of d to a load, into a new table each round.

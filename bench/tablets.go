@@ -148,7 +148,7 @@ func (s *session) compareTabletUpdates(large *commandLoad) error {
 
 	title := "update " + report.Count(n) + " random rows, linked, of "
 	layout := fmt.Sprintf("%d months of %d buckets", tabletMonths, s.tabletBuckets())
-	s.record(timesAsLong(title+layout+" with ten times the rows", "ms", 1e3, 2, field[0], field[1]))
+	s.record(milliseconds(title+layout+" with ten times the rows", 2).figure(field[0], field[1]))
 	s.record(report.Figure{Title: title + "a flat table", Unit: "ms", Ours: field[2].reading(1e3 * median(field[2].seconds()))})
 	return errors.Join(checks[0](), checks[1](), checks[2]())
 }

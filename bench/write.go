@@ -104,7 +104,6 @@ func (s *session) compareSizes(d *dataset, codec segment.Codec, fastest report.R
 	}
 	if fastest.Name != "" {
 		f.Baseline = report.Reading{Name: fastest.Name, Value: float64(fastest.Bytes) / 1e6}
-		f.Ratio = f.Ours.Value / f.Baseline.Value
 		f.Target.AtMost = atMost
 	}
 	return f, err

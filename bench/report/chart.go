@@ -29,8 +29,8 @@ func chart(results []Result) string {
 		for _, f := range r.Figures {
 			if f.compared() && strings.HasSuffix(f.Unit, "/s") {
 				bars = append(bars, f)
-				low = min(low, math.Floor(math.Log2(f.Ratio)))
-				high = max(high, math.Ceil(math.Log2(max(f.Ratio, f.Target.AtLeast))))
+				low = min(low, math.Floor(math.Log2(f.ratio())))
+				high = max(high, math.Ceil(math.Log2(max(f.ratio(), f.Target.AtLeast))))
 			}
 		}
 	}
@@ -82,7 +82,7 @@ func chart(results []Result) string {
 			colour = missedColour
 		}
 		text(plotLeft-12, y+16, "end", f.Title)
-		rect(min(x(1), x(f.Ratio)), y+5, max(math.Abs(x(f.Ratio)-x(1)), 2), rowHeight-10, colour)
+		rect(min(x(1), x(f.ratio())), y+5, max(math.Abs(x(f.ratio())-x(1)), 2), rowHeight-10, colour)
 		if f.judged() {
 			rect(x(f.Target.AtLeast)-1, y+2, 2, rowHeight-4, "#222")
 		}

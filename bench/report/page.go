@@ -50,7 +50,7 @@ func writeHeader(b *strings.Builder, cells ...string) {
 }
 
 func writeFigures(b *strings.Builder, results []Result) {
-	writeHeader(b, "figure", "cowseg", "against", "ratio", "target", "verdict")
+	writeHeader(b, "figure", "cowseg", "against", "ratio", "in single rounds", "target", "verdict")
 	for _, r := range results {
 		for _, f := range r.Figures {
 			ours := f.Ours
@@ -65,7 +65,7 @@ func writeFigures(b *strings.Builder, results []Result) {
 			if f.judged() && !f.Met() {
 				verdict = "**" + verdict + "**"
 			}
-			writeRow(b, f.Title, ours.text(f.Unit), baseline, f.ratioText(), f.targetText(), verdict)
+			writeRow(b, f.Title, ours.text(f.Unit), baseline, f.ratioText(), f.spreadText(), f.targetText(), verdict)
 		}
 	}
 }

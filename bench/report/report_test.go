@@ -15,7 +15,7 @@ import (
 func results(ratio float64) []report.Result {
 	return []report.Result{{Measure: "write", Command: "make bench", Figures: []report.Figure{
 		{
-			Title: "write <rows>", Unit: "MB/s", Ratio: ratio, Target: report.Target{AtLeast: 2},
+			Title: "write <rows>", Unit: "MB/s", Pairs: []float64{ratio, 2 * ratio, ratio / 2}, Target: report.Target{AtLeast: 2},
 			Ours:     report.Reading{Name: report.Us, Value: 100 * ratio, Rounds: 5, Bytes: 92e6},
 			Baseline: report.Reading{Name: "peer", Value: 100, Rounds: 1},
 		},
@@ -38,8 +38,8 @@ func TestUpdatePageReplacesOnlyTheResultsAndShowsLosses(t *testing.T) {
 
 	text := read(t, page)
 	assert.Regexp(t, `(?s)^intro\n.*\(speed\.svg\).*method\n$`, text)
-	assert.Contains(t, text, "| 50.0 MB/s, 92.0 MB (n=5) | peer: 100 MB/s (n=1) | 0.500× | ≥ 2× | **missed** |")
-	assert.Contains(t, text, "| memory | 700 MiB |  |  | ≤ 800 MiB | met |")
+	assert.Contains(t, text, "| 50.0 MB/s, 92.0 MB (n=5) | peer: 100 MB/s (n=1) | 0.500× | 0.250 to 1.00 | ≥ 2× | **missed** |")
+	assert.Contains(t, text, "| memory | 700 MiB |  |  |  | ≤ 800 MiB | met |")
 	assert.NotContains(t, text, "3.00×")
 
 	var chart struct {

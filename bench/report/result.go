@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 )
 
@@ -30,10 +31,11 @@ type Figure struct {
 	Unit  string  `json:"unit"`
 	Ours  Reading `json:"ours"`
 	// Baseline is a peer, or cowseg under other conditions. If there is none,
-	// Target bounds Ours.Value and not Ratio.
+	// Target bounds Ours.Value and not the ratio.
 	Baseline Reading `json:"baseline,omitzero"`
-	Ratio    float64 `json:"ratio,omitzero"` // ours over the baseline
-	Target   Target  `json:"target,omitzero"`
+	// Pairs holds the ratio within each round, if both took part in all of them.
+	Pairs  []float64 `json:"pairs,omitempty"`
+	Target Target    `json:"target,omitzero"`
 	// Note says what a reader must know of the baseline, to judge the ratio.
 	Note string `json:"note,omitzero"`
 	// Others are the remaining peers.
@@ -57,12 +59,16 @@ type Target struct {
 
 func (f Figure) compared() bool { return f.Baseline.Name != "" }
 
+// ratio is ours over the baseline. It is not stored, so it cannot disagree with
+// the two readings that are printed beside it.
+func (f Figure) ratio() float64 { return f.Ours.Value / f.Baseline.Value }
+
 func (f Figure) judged() bool { return f.Target != Target{} }
 
 // bounded returns the number that the target applies to.
 func (f Figure) bounded() float64 {
 	if f.compared() {
-		return f.Ratio
+		return f.ratio()
 	}
 	return f.Ours.Value
 }
@@ -96,7 +102,15 @@ func (f Figure) ratioText() string {
 	if !f.compared() {
 		return ""
 	}
-	return number(f.Ratio) + "×"
+	return number(f.ratio()) + "×"
+}
+
+// spreadText shows the noise: the least and the greatest ratio of one round.
+func (f Figure) spreadText() string {
+	if len(f.Pairs) < 2 {
+		return ""
+	}
+	return number(slices.Min(f.Pairs)) + " to " + number(slices.Max(f.Pairs))
 }
 
 func (f Figure) targetText() string {

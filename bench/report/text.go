@@ -12,6 +12,9 @@ func (f Figure) Text() string {
 	if f.compared() {
 		fmt.Fprintf(&b, ": %s", f.ratioText())
 	}
+	if spread := f.spreadText(); spread != "" {
+		fmt.Fprintf(&b, " (%s)", spread)
+	}
 	if f.judged() {
 		fmt.Fprintf(&b, "  [target %s: %s]", f.targetText(), f.verdict())
 	}
