@@ -1,11 +1,7 @@
 package soak
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -91,43 +87,4 @@ func (s *soak) verify() {
 	require.NoError(s.t, err)
 	assert.Equal(s.t, s.rowsNow.whole.digest.Rows, r.Rows)
 	s.t.Logf("verify: %d segments, %d change files, %d MB, %v", r.Segments, r.ChangeFiles, r.Bytes/1e6, took)
-}
-
-// expected is expected.json, which interop/check_soak.py reads.
-type expected struct {
-	Columns    []string `json:"columns"`
-	Whole      []int64  `json:"whole"` // the count of rows, and then the sum of each column
-	InMonth    []int64  `json:"in_month"`
-	Month      string   `json:"month"`
-	NextMonth  string   `json:"next_month"`
-	MonthFiles []string `json:"month_files"` // the live segments of the month
-}
-
-// offerToOtherEngines writes down what they must find in the table. If PYTHON is given, Polars reads it.
-func (s *soak) offerToOtherEngines() {
-	t := s.t
-	figures := func(of totals) []int64 { return append([]int64{of.digest.Rows}, of.sums[:]...) }
-	want := expected{
-		Columns: summedColumns[:], Whole: figures(s.rowsNow.whole), InMonth: figures(s.rowsNow.inMonth),
-		Month: s.probes.month.Format(time.DateOnly), NextMonth: s.probes.nextMonth.Format(time.DateOnly),
-	}
-	var description struct{ Segments []table.SegmentInfo }
-	took, err := s.cowseg.report(t.Context(), &description, "inspect", s.table)
-	require.NoError(t, err)
-	for _, segment := range description.Segments {
-		if segment.Tablet.Partition == s.probes.month.Format("2006-01") {
-			want.MonthFiles = append(want.MonthFiles, segment.Name)
-		}
-	}
-	t.Logf("inspect: %d live segments, %v", len(description.Segments), took)
-	text, err := json.Marshal(want)
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "expected.json"), text, 0o666))
-
-	if python := os.Getenv("PYTHON"); python != "" {
-		start := time.Now()
-		output, err := exec.CommandContext(t.Context(), python, "../../../interop/check_soak.py", s.dir).CombinedOutput()
-		require.NoError(t, err, "%s", output)
-		t.Logf("after %v: %s", since(start), output)
-	}
 }

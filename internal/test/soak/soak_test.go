@@ -82,10 +82,12 @@ type soak struct {
 
 func newSoak(t *testing.T, cowseg command, size scale, dir string) *soak {
 	return &soak{
-		scale: size, t: t, cowseg: cowseg, dir: dir, table: filepath.Join(dir, "table"),
+		scale: size, t: t, cowseg: cowseg, dir: dir, table: tableIn(dir),
 		changes: map[changeID]workload.Digest{},
 	}
 }
+
+func tableIn(dir string) string { return filepath.Join(dir, "table") }
 
 func (s *soak) run(seed uint64) {
 	first := workload.Wide107ByMonth(seed, "a-", s.rows, s.months)
