@@ -256,7 +256,7 @@ class Worker:
 
     def export(self, request: Request) -> Reply:
         """Writes a query's rows as an Arrow stream."""
-        batches = self.database().execute(request["query"]).to_arrow_reader(8192)
+        batches = self.database().sql(request["query"]).to_arrow_reader(8192)
         write_stream(request["output"], batches)
         return {}
 
