@@ -2,91 +2,98 @@
 
 #include "go_asm.h"
 #include "textflag.h"
+#include "passes_amd64.h"
 
-// A guess has three passes over its strip. Vectors find the first slots, plain loads fetch what those
-// hold, and vectors compare that. AMD's processors take longer to gather a vector than to load its lanes.
-//
-// Throughout, R8 is the table, DI the ids, CX their number, BX a position and DX the count of those missed.
+// The kernels for AVX2, which take eight values at a time.
 
-#define FIRST_SLOTS (table_vectorScratch+vectorScratch_firstSlots)
-#define WANTED (table_vectorScratch+vectorScratch_wanted)
-#define FOUND (table_vectorScratch+vectorScratch_found)
-
-#define NOT_EQUAL $4
-#define LESS $1
-#define NOT_LESS $5
-#define GREATER $6
-
-#define BROADCAST(value, z) \
+#define BROADCAST(value, x, y) \
 	MOVQ         value, AX; \
-	VPBROADCASTQ AX, z
+	VMOVQ        AX, x;     \
+	VPBROADCASTQ x, y
 
-#define STEP(n, loop) \
-	ADDQ n, BX;  \
-	CMPQ BX, CX; \
-	JB   loop
+// LOW_HALVES sets out to the low halves of the words of a and then b, and HIGH_HALVES to the high ones.
+#define LOW_HALVES(a, b, out) VSHUFPS $0x88, b, a, out; VPERMQ $0xD8, out, out
+#define HIGH_HALVES(a, b, out) VSHUFPS $0xDD, b, a, out; VPERMQ $0xD8, out, out
 
+// AVX2 multiplies only halves of words. So a factor takes two vectors, one for each half: Y9 and Y10 are golden.
 #define BEGIN_HASHING \
-	VPBROADCASTQ table_shift(R8), Z8; \
-	BROADCAST($const_golden, Z9);     \
-	XORL         BX, BX
+	VMOVQ  table_shift(R8), X8;       \
+	BROADCAST($const_golden, X9, Y9); \
+	VPSRLQ $32, Y9, Y10;              \
+	XORL   BX, BX
 
-// STORE_SLOTS takes eight hashes in Z1, but for their last factor.
+// MULTIPLY multiplies the words of y by a factor. It overwrites Y0 and Y7.
+#define MULTIPLY(y, factorLow, factorHigh) \
+	VPSRLQ   $32, y, Y0;        \
+	VPMULUDQ factorLow, Y0, Y0; \
+	VPMULUDQ factorHigh, y, Y7; \
+	VPMULUDQ factorLow, y, y;   \
+	VPADDQ   Y7, Y0, Y0;        \
+	VPSLLQ   $32, Y0, Y0;       \
+	VPADDQ   Y0, y, y
+
+// STORE_SLOTS takes eight hashes in Y1 and Y2, but for their last factor.
 #define STORE_SLOTS \
-	VPMULLQ Z9, Z1, Z1; \
-	VPSRLVQ Z8, Z1, Z1; \
-	VPMOVQD Z1, Y1;     \
+	MULTIPLY(Y1, Y9, Y10);  \
+	MULTIPLY(Y2, Y9, Y10);  \
+	VPSRLQ  X8, Y1, Y1;     \
+	VPSRLQ  X8, Y2, Y2;     \
+	LOW_HALVES(Y1, Y2, Y1); \
 	VMOVDQU Y1, FIRST_SLOTS(R8)(BX*4)
 
-// ENTRY sets AX to what the first slot of position BX+k holds, and stores that as its id, which is one too high.
-#define ENTRY(k) \
-	MOVL    (FIRST_SLOTS+4*k)(R8)(BX*4), AX; \
-	MOVWLZX (R9)(AX*2), AX;                  \
-	MOVL    AX, (4*k)(DI)(BX*4)
-
-#define FETCH32(k) ENTRY(k); MOVL (R10)(AX*4), AX; MOVL AX, (FOUND+4*k)(R8)(BX*4)
-#define FETCH64(k) ENTRY(k); MOVQ (R10)(AX*8), AX; MOVQ AX, (FOUND+8*k)(R8)(BX*8)
-#define FETCH_KEY(k) ENTRY(k); ADDL AX, AX; VMOVDQU (R10)(AX*8), X0; VMOVDQU X0, (FOUND+16*k)(R12)
-#define EIGHT(F) F(0); F(1); F(2); F(3); F(4); F(5); F(6); F(7)
-
+// Y13 is BX in every lane.
 #define BEGIN_COMPARING \
-	BROADCAST($-1, Z11);              \
-	BROADCAST($0x1000000010, Z12);    \
-	VMOVDQU32 ·allPositions(SB), Z13; \
-	XORL      BX, BX;                 \
-	XORL      DX, DX
+	LEAQ     ·clearBits(SB), R13;       \
+	VPCMPEQD Y11, Y11, Y11;             \
+	BROADCAST($0x800000008, X12, Y12);  \
+	VPXOR    Y13, Y13, Y13;             \
+	XORL     BX, BX;                    \
+	XORL     DX, DX
 
 #define LOWER_IDS \
-	VPADDD    (DI)(BX*4), Z11, Z0; \
-	VMOVDQU32 Z0, (DI)(BX*4)
+	VPADDD  (DI)(BX*4), Y11, Y0; \
+	VMOVDQU Y0, (DI)(BX*4)
 
-// MISS notes the positions of the group that are in K1.
+// MISS notes the positions of the eight whose lanes of Y1 are zero.
 #define MISS \
-	VPCOMPRESSD.Z Z13, K1, Z0;                \
-	VMOVDQU32     Z0, table_missed(R8)(DX*4); \
-	KMOVW         K1, AX;                     \
-	POPCNTL       AX, AX;                     \
-	ADDQ          AX, DX;                     \
-	VPADDD        Z12, Z13, Z13
+	VMOVMSKPS Y1, AX;                     \
+	VPMOVZXBD (R13)(AX*8), Y0;            \
+	VPADDD    Y13, Y0, Y0;                \
+	VMOVDQU   Y0, table_missed(R8)(DX*4); \
+	XORL      $0xFF, AX;                  \
+	POPCNTL   AX, AX;                     \
+	ADDQ      AX, DX;                     \
+	VPADDD    Y12, Y13, Y13
+
+// BEGIN_SUBTRACTING takes the length of the span in AX, and leaves its last id in Y9.
+#define BEGIN_SUBTRACTING \
+	DECL         AX;     \
+	VMOVD        AX, X9; \
+	VPBROADCASTD X9, Y9; \
+	BEGIN_COMPARING
+
+// STORE_IDS stores Y1 as ids, and then sets the lanes of those that are in the span.
+#define STORE_IDS \
+	VMOVDQU  Y1, (DI)(BX*4); \
+	VPMINUD  Y9, Y1, Y0;     \
+	VPCMPEQD Y0, Y1, Y1
 
 TEXT ·subtract32(SB), NOSPLIT, $0-64
 	MOVQ         t+0(FP), R8
 	MOVQ         ids_base+8(FP), DI
 	MOVQ         ids_len+16(FP), CX
 	MOVQ         src+32(FP), SI
-	MOVQ         low+40(FP), AX
-	VPBROADCASTD AX, Z8
+	VMOVQ        low+40(FP), X8
+	VPBROADCASTD X8, Y8
 	MOVQ         spanned+48(FP), AX
-	VPBROADCASTD AX, Z9
-	BEGIN_COMPARING
+	BEGIN_SUBTRACTING
 
 loop:
-	VMOVDQU32 (SI)(BX*4), Z1
-	VPSUBD    Z8, Z1, Z1
-	VMOVDQU32 Z1, (DI)(BX*4)
-	VPCMPUD   NOT_LESS, Z9, Z1, K1
+	VMOVDQU (SI)(BX*4), Y1
+	VPSUBD  Y8, Y1, Y1
+	STORE_IDS
 	MISS
-	STEP($16, loop)
+	STEP($8, loop)
 
 	MOVQ DX, missed+56(FP)
 	VZEROUPPER
@@ -97,22 +104,23 @@ TEXT ·subtract64(SB), NOSPLIT, $0-64
 	MOVQ         ids_base+8(FP), DI
 	MOVQ         ids_len+16(FP), CX
 	MOVQ         src+32(FP), SI
-	VPBROADCASTQ low+40(FP), Z8
-	VPBROADCASTQ spanned+48(FP), Z9
-	BEGIN_COMPARING
+	VPBROADCASTQ low+40(FP), Y8
+	MOVQ         spanned+48(FP), AX
+	BEGIN_SUBTRACTING
+	VPXOR        Y10, Y10, Y10
 
 loop:
-	VMOVDQU64 (SI)(BX*8), Z1
-	VMOVDQU64 64(SI)(BX*8), Z2
-	VPSUBQ    Z8, Z1, Z1
-	VPSUBQ    Z8, Z2, Z2
-	VPMOVQD   Z1, (DI)(BX*4)
-	VPMOVQD   Z2, 32(DI)(BX*4)
-	VPCMPUQ   NOT_LESS, Z9, Z1, K1
-	VPCMPUQ   NOT_LESS, Z9, Z2, K2
-	KUNPCKBW  K1, K2, K1
+	VMOVDQU  (SI)(BX*8), Y2
+	VMOVDQU  32(SI)(BX*8), Y3
+	VPSUBQ   Y8, Y2, Y2
+	VPSUBQ   Y8, Y3, Y3
+	LOW_HALVES(Y2, Y3, Y1)
+	HIGH_HALVES(Y2, Y3, Y2)
+	STORE_IDS
+	VPCMPEQD Y10, Y2, Y2
+	VPAND    Y2, Y1, Y1
 	MISS
-	STEP($16, loop)
+	STEP($8, loop)
 
 	MOVQ DX, missed+56(FP)
 	VZEROUPPER
@@ -128,7 +136,8 @@ TEXT ·guess32(SB), NOSPLIT, $0-56
 	BEGIN_HASHING
 
 hash:
-	VPMOVSXDQ (SI)(BX*4), Z1
+	VPMOVSXDQ (SI)(BX*4), Y1
+	VPMOVSXDQ 16(SI)(BX*4), Y2
 	STORE_SLOTS
 	STEP($8, hash)
 
@@ -141,11 +150,11 @@ fetch:
 	BEGIN_COMPARING
 
 compare:
-	VMOVDQU32 (SI)(BX*4), Z1
-	VPCMPD    NOT_EQUAL, FOUND(R8)(BX*4), Z1, K1
+	VMOVDQU  (SI)(BX*4), Y1
+	VPCMPEQD FOUND(R8)(BX*4), Y1, Y1
 	LOWER_IDS
 	MISS
-	STEP($16, compare)
+	STEP($8, compare)
 
 	MOVQ DX, missed+48(FP)
 	VZEROUPPER
@@ -161,7 +170,8 @@ TEXT ·guess64(SB), NOSPLIT, $0-56
 	BEGIN_HASHING
 
 hash:
-	VMOVDQU64 (SI)(BX*8), Z1
+	VMOVDQU (SI)(BX*8), Y1
+	VMOVDQU 32(SI)(BX*8), Y2
 	STORE_SLOTS
 	STEP($8, hash)
 
@@ -174,91 +184,100 @@ fetch:
 	BEGIN_COMPARING
 
 compare:
-	VMOVDQU64 (SI)(BX*8), Z1
-	VMOVDQU64 64(SI)(BX*8), Z2
-	VPCMPQ    NOT_EQUAL, FOUND(R8)(BX*8), Z1, K1
-	VPCMPQ    NOT_EQUAL, (FOUND+64)(R8)(BX*8), Z2, K2
-	KUNPCKBW  K1, K2, K1
+	VMOVDQU  (SI)(BX*8), Y1
+	VMOVDQU  32(SI)(BX*8), Y2
+	VPCMPEQQ FOUND(R8)(BX*8), Y1, Y1
+	VPCMPEQQ (FOUND+32)(R8)(BX*8), Y2, Y2
+	LOW_HALVES(Y1, Y2, Y1)
 	LOWER_IDS
 	MISS
-	STEP($16, compare)
+	STEP($8, compare)
 
 	MOVQ DX, missed+48(FP)
 	VZEROUPPER
 	RET
 
-DATA evenLanes<>+0(SB)/8, $0x0E0C0A0806040200
-GLOBL evenLanes<>(SB), RODATA|NOPTR, $8
+// SPLIT_KEYS loads 16 bytes from each of four places. It leaves their low words in y, and their high ones in Y3.
+#define SPLIT_KEYS(a, b, c, d, y) \
+	VMOVDQU     a, X3;         \
+	VMOVDQU     b, X4;         \
+	VINSERTI128 $1, c, Y3, Y3; \
+	VINSERTI128 $1, d, Y4, Y4; \
+	VPUNPCKLQDQ Y4, Y3, y;     \
+	VPUNPCKHQDQ Y4, Y3, Y3
 
-// COMPARE_KEYS sets k to those of the eight keys at offset(R12) that were not found.
-#define COMPARE_KEYS(offset, k) \
-	VMOVDQU64 (FOUND+offset)(R12), Z1;                   \
-	VMOVDQA64 Z1, Z2;                                    \
-	VPERMT2Q  (FOUND+offset+64)(R12), Z16, Z1;           \
-	VPERMT2Q  (FOUND+offset+64)(R12), Z17, Z2;           \
-	VPXORQ    (WANTED+offset)(R12), Z1, Z1;              \
-	VPXORQ    (WANTED+offset+64)(R12), Z2, Z2;           \
-	VPORQ     Z1, Z2, Z1;                                \
-	VPTESTMQ  Z1, Z1, k
+// LOAD_STRINGS is SPLIT_KEYS for the four strings from position BX+k on. It leaves their lengths in Y4,
+// but no more than Y13.
+#define LOAD_STRINGS(k, y) \
+	MOVL      (4*k)(R11)(BX*4), AX;                                  \
+	MOVL      (4*k+4)(R11)(BX*4), DX;                                \
+	MOVL      (4*k+8)(R11)(BX*4), R13;                               \
+	MOVL      (4*k+12)(R11)(BX*4), R14;                              \
+	SPLIT_KEYS((SI)(AX*1), (SI)(DX*1), (SI)(R13*1), (SI)(R14*1), y); \
+	VMOVDQU   (4*k+4)(R11)(BX*4), X4;                                \
+	VPSUBD    (4*k)(R11)(BX*4), X4, X4;                              \
+	VPMOVZXDQ X4, Y4;                                                \
+	VPMINUD   Y13, Y4, Y4
 
-// Eight short strings lie within two vectors, so one permutation of bytes gives the low words of their
-// keys, and another the high ones. A string that is long, or ends past those vectors, gets a key
-// that nothing has.
+// MAKE_KEYS clears the bytes after each string, and adds its length. It relies on a shift by 64 or more,
+// or by less than 0, leaving nothing.
+#define MAKE_KEYS(y) \
+	VPSLLQ  $3, Y4, Y5;  \
+	VPSLLVQ Y5, Y14, Y0; \
+	VPANDN  y, Y0, y;    \
+	VPSUBQ  Y5, Y6, Y5;  \
+	VPSRLVQ Y5, Y15, Y0; \
+	VPAND   Y0, Y3, Y3;  \
+	VPSLLQ  $56, Y4, Y4; \
+	VPOR    Y4, Y3, Y3
+
+// HASH_STRINGS stores the keys of four strings, and leaves their hashes in y, but for the last factor.
+#define HASH_STRINGS(k, y) \
+	LOAD_STRINGS(k, y);                \
+	MAKE_KEYS(y);                      \
+	VMOVDQU y, (WANTED+16*k)(R12);     \
+	VMOVDQU Y3, (WANTED+16*k+32)(R12); \
+	MULTIPLY(y, Y9, Y10);              \
+	MULTIPLY(Y3, Y11, Y12);            \
+	VPADDQ  Y3, y, y;                  \
+	VPSRLQ  $32, y, Y0;                \
+	VPXOR   Y0, y, y
+
+#define FOUND_KEY(k) (FOUND+16*(k))(R12)
+
+// COMPARE_KEYS sets the words of y for those of four keys that were found.
+#define COMPARE_KEYS(k, y) \
+	SPLIT_KEYS(FOUND_KEY(k), FOUND_KEY(k+1), FOUND_KEY(k+2), FOUND_KEY(k+3), y); \
+	VPCMPEQQ (WANTED+16*k)(R12), y, y;                                           \
+	VPCMPEQQ (WANTED+16*k+32)(R12), Y3, Y3;                                      \
+	VPAND    Y3, y, y
+
+// A long string counts as one of maxShort+1 bytes, which is a length that no key has.
 TEXT ·guessStrings(SB), NOSPLIT, $0-64
-	MOVQ t+0(FP), R8
-	MOVQ ids_base+8(FP), DI
-	MOVQ ids_len+16(FP), CX
-	MOVQ offsets+32(FP), R11
-	MOVQ data+40(FP), SI
-	MOVQ keys+48(FP), R10
-	MOVQ table_slots(R8), R9
-	MOVQ R8, R12 // moves on by a key for each position
+	MOVQ     t+0(FP), R8
+	MOVQ     ids_base+8(FP), DI
+	MOVQ     ids_len+16(FP), CX
+	MOVQ     offsets+32(FP), R11
+	MOVQ     data+40(FP), SI
+	MOVQ     keys+48(FP), R10
+	MOVQ     table_slots(R8), R9
+	MOVQ     R8, R12 // moves on by a key for each position
 	BEGIN_HASHING
-	BROADCAST($const_silver, Z16)
-	BROADCAST($0x0706050403020100, Z17) // the places of the bytes of a low word
-	BROADCAST($0x0F0E0D0C0B0A0908, Z18) // and of a high one
-	BROADCAST($0x0101010101010101, Z19) // a factor that repeats a byte
-	BROADCAST($const_maxShort, Z20)
-	BROADCAST($const_halfGroupBytes, Z21)
+	BROADCAST($const_silver, X11, Y11)
+	VPSRLQ   $32, Y11, Y12
+	BROADCAST($(const_maxShort+1), X13, Y13)
+	BROADCAST($(8*const_maxShort), X6, Y6)
+	VPCMPEQQ Y14, Y14, Y14
+	VPSRLQ   $8, Y14, Y15 // all of a high word but its tag
 
 hash:
-	MOVL         (R11)(BX*4), AX
-	PREFETCHT0   2048(SI)(AX*1)
-	PREFETCHT0   2112(SI)(AX*1)
-	PREFETCHT0   1024(R11)(BX*4)
-	VMOVDQU64    (SI)(AX*1), Z14
-	VMOVDQU64    64(SI)(AX*1), Z15
-	VPBROADCASTQ AX, Z0
-	VPMOVZXDQ    (R11)(BX*4), Z4
-	VPMOVZXDQ    4(R11)(BX*4), Z5
-	VPSUBQ       Z0, Z4, Z4          // the starts
-	VPSUBQ       Z0, Z5, Z5
-	VPCMPUQ      GREATER, Z21, Z5, K2
-	VPSUBQ       Z4, Z5, Z5          // the lengths
-	VPCMPUQ      GREATER, Z20, Z5, K3
-	KORB         K2, K3, K3
-
-	VPMULLQ    Z19, Z4, Z4
-	VPMULLQ    Z19, Z5, Z0
-	VPCMPUB    LESS, Z0, Z17, K1
-	VPCMPUB    LESS, Z0, Z18, K2
-	VPADDB     Z17, Z4, Z6
-	VPADDB     Z18, Z4, Z7
-	VPERMI2B.Z Z15, Z14, K1, Z6
-	VPERMI2B.Z Z15, Z14, K2, Z7
-	VMOVDQA64  Z21, K3, Z5           // too long for any key, and no tag
-	VPSLLQ     $56, Z5, Z5
-	VPORQ      Z5, Z7, Z7
-	VMOVDQU64  Z6, WANTED(R12)
-	VMOVDQU64  Z7, (WANTED+64)(R12)
-	ADDQ       $128, R12
-
-	VPMULLQ Z9, Z6, Z0
-	VPMULLQ Z16, Z7, Z1
-	VPADDQ  Z0, Z1, Z1
-	VPSRLQ  $32, Z1, Z0
-	VPXORQ  Z0, Z1, Z1
+	HASH_STRINGS(0, Y1)
+	HASH_STRINGS(4, Y2)
+	PREFETCHT0 2048(SI)(AX*1)
+	PREFETCHT0 2112(SI)(AX*1)
+	PREFETCHT0 1024(R11)(BX*4)
 	STORE_SLOTS
+	ADDQ       $128, R12
 	STEP($8, hash)
 
 	MOVQ R8, R12
@@ -270,18 +289,16 @@ fetch:
 	STEP($8, fetch)
 
 	BEGIN_COMPARING
-	MOVQ      R8, R12
-	VPMOVZXBQ evenLanes<>(SB), Z16
-	VPSUBQ    Z11, Z16, Z17
+	MOVQ R8, R12
 
 compare:
-	COMPARE_KEYS(0, K1)
-	COMPARE_KEYS(128, K2)
-	KUNPCKBW K1, K2, K1
+	COMPARE_KEYS(0, Y1)
+	COMPARE_KEYS(4, Y2)
+	LOW_HALVES(Y1, Y2, Y1)
 	LOWER_IDS
 	MISS
-	ADDQ     $256, R12
-	STEP($16, compare)
+	ADDQ $128, R12
+	STEP($8, compare)
 
 	MOVQ DX, missed+56(FP)
 	VZEROUPPER

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/cpu"
 
 	"github.com/cowseg/cowseg/segment/internal/avx512"
 	"github.com/cowseg/cowseg/segment/internal/dictionary"
@@ -86,9 +87,11 @@ func FuzzVectorAndScalarNumberAsAMapDoes(f *testing.F) {
 			f.Add(uint64(seed), uint16(1024), distinct, low, distinct, uint8(8+20*seed))
 		}
 	}
-	usable := avx512.Usable
+	processors := []struct{ avx2, avx512 bool }{{}, {avx2: cpu.X86.HasAVX2}, {avx2: cpu.X86.HasAVX2, avx512: avx512.Usable}}
 	f.Fuzz(func(t *testing.T, seed uint64, n, distinct uint16, low int64, span uint16, longest uint8) {
-		for _, avx512.Usable = range []bool{false, usable} {
+		for _, has := range processors {
+			cpu.X86.HasAVX2 = has.avx2
+			avx512.Usable = has.avx512
 			r := rand.New(rand.NewPCG(seed, 0))
 			checkWords(t, r, int(n%1300), 1+int(distinct), int32(low), int(span%60001))
 			checkWords(t, r, int(n%1300), 1+int(distinct), low, int(span%60001))
