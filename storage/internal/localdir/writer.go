@@ -9,13 +9,8 @@ import (
 	"sync"
 )
 
-const (
-	// bufferSize lets a small file reach the kernel in one write.
-	bufferSize = 64 << 10
-	// writeBackStep is how much gathers in the page cache before the disk is
-	// asked to start on it, so that Finish has little left to wait for.
-	writeBackStep = 1 << 20
-)
+// bufferSize lets a small file reach the kernel in one write.
+const bufferSize = 64 << 10
 
 var buffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, bufferSize) }}
 
@@ -69,7 +64,7 @@ func (w *Writer) Finish() error {
 		err = w.buf.Flush() // also reports an earlier write's failure
 	}
 	if err == nil {
-		err = w.out.f.Sync()
+		err = w.out.Sync()
 	}
 	if err == nil {
 		w.stat, err = w.out.f.Stat()
@@ -103,21 +98,5 @@ func (w *Writer) close() error {
 	w.buf.Reset(nil)
 	buffers.Put(w.buf)
 	w.buf = nil
-	return w.out.f.Close()
-}
-
-// eagerFile starts write-back of each whole step that has been written.
-type eagerFile struct {
-	f                WriteHandle
-	written, started int64
-}
-
-func (e *eagerFile) Write(p []byte) (int, error) {
-	n, err := e.f.Write(p)
-	e.written += int64(n)
-	if end := e.written - e.written%writeBackStep; end > e.started {
-		e.f.WriteBack(e.started, end-e.started)
-		e.started = end
-	}
-	return n, err
+	return w.out.Close()
 }
