@@ -9,9 +9,9 @@ import (
 
 // The chart's layout, in pixels.
 const (
-	chartWidth = 900
-	plotLeft   = 430
-	plotRight  = 730
+	chartWidth = 1040
+	plotLeft   = 470
+	plotRight  = 810
 	plotTop    = 64
 	rowHeight  = 24
 )
@@ -57,7 +57,7 @@ func chart(results []Result) string {
 	rect(378, 34, 2, 18, "#222")
 	text(388, 47, "start", "target")
 
-	// A labelled line at each power of two, darker at 1×.
+	// A line at each power of two, darker at 1×. There is room to label every other one.
 	for power := low; power <= high; power++ {
 		tick := math.Exp2(power)
 		colour := "#e3e6e8"
@@ -65,6 +65,9 @@ func chart(results []Result) string {
 			colour = "#777"
 		}
 		rect(x(tick)-0.5, plotTop, 1, bottom-plotTop, colour)
+		if int(power)%2 != 0 {
+			continue
+		}
 		label := fmt.Sprintf("%g×", tick)
 		if tick < 1 {
 			label = fmt.Sprintf("1/%g×", 1/tick)
