@@ -1,7 +1,8 @@
 // A guess has three passes over its strip. Vectors find the first slots, plain loads fetch what those
 // hold, and vectors compare that. AMD's processors take longer to gather a vector than to load its lanes.
 //
-// Throughout, R8 is the table, DI the ids, CX their number, BX a position and DX the count of those missed.
+// Throughout, R8 is the table, DI the ids, CX their number and BX a position. In the last pass, DX is the
+// count of those missed.
 
 #define FIRST_SLOTS (table_vectorScratch+vectorScratch_firstSlots)
 #define WANTED (table_vectorScratch+vectorScratch_wanted)

@@ -27,7 +27,8 @@ type FS interface {
 // WriteHandle is a new file, open for appending.
 type WriteHandle interface {
 	io.WriteCloser
-	// Sync makes the file's bytes durable, but not its name.
+	// Sync makes the file's bytes durable, but not its name. It may run beside Write and WriteBack,
+	// and need not cover what is written meanwhile.
 	Sync() error
 	// WriteBack hints that a range may go to the disk now. It promises nothing.
 	WriteBack(off, n int64)
